@@ -14,6 +14,9 @@ interface TableShard {
   readonly end: number;
 }
 
+/** A loss reads the vocabulary in slices of this many rows, and one that lies in a single shard needs no copy. */
+const SHARD_ROW_MULTIPLE = 4096;
+
 const sum = (terms: Tensor[]) => terms.reduce((a, b) => a.add(b));
 
 const getHeight = ({ shape }: ValueType) => requireFixedDim(shape[0], 'A table');
@@ -42,8 +45,8 @@ function skipValues(op: OpOf<'mapped'>, count: number): OpOf<'mapped'> {
 }
 
 /**
- * Splits each mapped matrix that is too large for one buffer into shards of rows, and rewrites the gathers and products
- * that read it. A vocabulary's embedding table can exceed the 128 MiB that WebGPU guarantees.
+ * Splits each mapped matrix that is too large for one buffer into shards of rows, and rewrites the gathers, slices and
+ * products that read it. A vocabulary's embedding table can exceed the 128 MiB that WebGPU guarantees.
  */
 export function splitTables(graph: Graph, maxBytes: number): Graph {
   const isLarge = (node: Omit<GraphNode, 'args'>) =>
@@ -60,7 +63,9 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
     const height = getHeight(table);
     const op = table.op as OpOf<'mapped'>;
     const width = requireFixedDim(table.shape[1], 'A table');
-    const rowsPerShard = countRowsThatFit(op, table.shape, maxBytes);
+    const rowsThatFit = countRowsThatFit(op, table.shape, maxBytes);
+    const rowsPerShard =
+      rowsThatFit > SHARD_ROW_MULTIPLE ? rowsThatFit - (rowsThatFit % SHARD_ROW_MULTIPLE) : rowsThatFit;
     return range(Math.ceil(height / rowsPerShard)).map((shardIndex) => {
       const start = shardIndex * rowsPerShard;
       const end = Math.min(height, (shardIndex + 1) * rowsPerShard);
@@ -77,6 +82,15 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
         return rows.gather(clampedIndices.sub(start)).where(clampedIndices.equal(b).reshape([-1, 1]), 0);
       });
       return sum(shardResults);
+    }
+    if (op.kind === 'slice' && op.axis === 0 && isLarge(a)) {
+      const sliceEnd = op.start + getHeight(node);
+      const pieces = shardTable(a)
+        .filter(({ start, end }) => start < sliceEnd && end > op.start)
+        .map(({ rows, start, end }) =>
+          rows.slice(0, Math.max(op.start, start) - start, Math.min(sliceEnd, end) - start),
+        );
+      return concat(pieces, 0);
     }
     if (op.kind === 'matmul' && isLarge(b) && !op.transposeA) {
       return op.transposeB

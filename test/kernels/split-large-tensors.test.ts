@@ -14,7 +14,7 @@ test.each([
   ['int8', [3, 3, 3, 1]],
   ['int4', [6, 4]],
 ])(
-  'a table encoded as %s is cut to fit a binding, with the same rows, products and gradients',
+  'a table encoded as %s is cut to fit a binding, with the same rows, slices, products and gradients',
   async (encoding, heights) => {
     const table = randomFrozenTensor('table', { shape: [10, 64], encoding });
     const x = randomTensor([3, 64], 'x');
@@ -22,7 +22,8 @@ test.each([
     const whole = traceStep({ table }, { x, ids }, (given, trace) => {
       const rows = trace.variable('table').gather(given.ids);
       const logits = given.x.add(rows).matmul(trace.variable('table'), { transposeB: true });
-      return { rows, logits, ...gradients(logits.square().sum(), { xGradient: given.x }) };
+      const middle = given.x.matmul(trace.variable('table').slice(0, 2, 7), { transposeB: true });
+      return { rows, logits, middle, ...gradients(logits.square().sum(), { xGradient: given.x }) };
     });
     const cut = splitTables(whole, 256);
     expect(cut.nodes.filter(({ op }) => op.kind === 'mapped').map(({ shape }) => shape[0])).toEqual(heights);

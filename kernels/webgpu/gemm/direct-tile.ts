@@ -1,5 +1,6 @@
 import { range } from '../../../shared/math.js';
 import { u32 } from '../wgsl.js';
+import { declareElementLoads } from './loads.js';
 import { type Tile, unroll } from './tile.js';
 
 /** The threads that lavapipe runs as one vector. */
@@ -27,6 +28,7 @@ export function directTile(rows: number, columns: number): Tile {
     depth: 1,
     build: (problem) => ({
       threads: SOFTWARE_LANES,
+      declarations: declareElementLoads(problem),
       // The stores are a loop that cannot be unrolled: a copy of one for each sum took most of the time to compile.
       main: `
   ${unroll(height, (row) => `let fromA${row} = startA(s, top + ${row}u);`)}

@@ -1,17 +1,16 @@
 import { multiplyDims } from '../../graph/shape.js';
 import { type KernelBody, u32 } from '../wgsl.js';
-import { declareLoads } from './loads.js';
 import type { GemmPlan } from './plan.js';
 import type { GemmProblem } from './problem.js';
 
 /** A workgroup for each tile and part. It writes the results of each of the plan's parts, one part after another. */
 export function gemmKernel(problem: GemmProblem, { tile, parts }: GemmPlan): KernelBody {
-  const { stack, rows, columns, inner, a, b } = problem;
+  const { stack, rows, columns, inner } = problem;
   const { height, width } = tile;
   const body = tile.build(problem);
   return {
     ...body,
-    declarations: `${body.declarations ?? ''}${declareLoads('A', a, rows, inner)}${declareLoads('B', b, columns, inner)}
+    declarations: `${body.declarations ?? ''}
 fn store(part: u32, s: u32, row: u32, column: u32, value: f32) {
   if ((row < ${u32(rows)}) & (column < ${u32(columns)})) {
     put(part * ${u32(multiplyDims([stack, rows, columns]))} + ${problem.index}, value);

@@ -1,6 +1,7 @@
 import { range } from '../../../shared/math.js';
 import type { KernelTuning } from '../tuning.js';
 import { createWorkgroupReducer, type ThreadLayout } from '../workgroup-reduce.js';
+import { declareQuadLoads } from './loads.js';
 import { type Tile, unroll } from './tile.js';
 
 /** The most rows that share one pass over the right operand. */
@@ -18,11 +19,13 @@ export function matrixVectorTile(rows: number, layout: ThreadLayout, tuning: Ker
     height,
     width: 4 * across,
     depth,
-    build() {
+    build(problem) {
       const reducer = createWorkgroupReducer(tuning, layout);
       const totals = range(height).map((row) => reducer.reduce('Add', 'vec4f', `sum${row}`));
+      const reduction = reducer.declare();
       return {
-        ...reducer.declare(),
+        ...reduction,
+        declarations: reduction.declarations + declareQuadLoads(problem),
         main: `
   let slice = lane / ${across}u;
   let column = left + lane % ${across}u * 4u;

@@ -16,8 +16,8 @@ export interface GemmOperand {
   value: string;
   /** The axis along which elements are neighbours in memory. */
   contiguous: 'line' | 'inner';
-  /** Four elements along that axis from `at` on, if they can be read in one load. */
-  vector?: string;
+  /** Reads four elements along that axis from an offset on, if that can be one load. */
+  vector?: ElementReader['vector'];
 }
 
 /**
@@ -46,7 +46,7 @@ export const flatOperand = (read: ElementReader, { start, step, contiguous, runL
   step: `vec3u(${step}, 0u, 0u)`,
   value: read('at.x'),
   contiguous,
-  vector: divideDims(runLength, 4) === undefined ? undefined : read.vector?.('at.x'),
+  vector: divideDims(runLength, 4) === undefined ? undefined : read.vector,
 });
 
 export function describeMatmul(

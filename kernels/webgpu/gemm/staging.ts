@@ -2,7 +2,7 @@
 import { range } from '../../../shared/math.js';
 import type { MatmulTuning } from '../tuning.js';
 import { FLOAT16_SCALING } from './float16-scaling.js';
-import { hasLineVectors, type Side } from './loads.js';
+import { declareQuadLoads, hasLineVectors, type Side } from './loads.js';
 import type { GemmOperand, GemmProblem } from './problem.js';
 import type { Tile } from './tile.js';
 
@@ -69,14 +69,14 @@ interface StagingLoop {
 }
 
 /** Each turn starts the next slab's loads before it multiplies the last slab, which hides their latency. */
-export function stagingLoop({ a, b }: GemmProblem, options: StagingOptions): StagingLoop {
-  const loads = { A: assignLoads('A', a, options), B: assignLoads('B', b, options) };
+export function stagingLoop(problem: GemmProblem, options: StagingOptions): StagingLoop {
+  const loads = { A: assignLoads('A', problem.a, options), B: assignLoads('B', problem.b, options) };
   const eachLoad = (text: (load: StagedLoad, side: Side) => string) =>
     (['A', 'B'] as const).flatMap((side) => loads[side].map((load) => text(load, side))).join('\n    ');
   const scaling = options.operandType === 'f16' ? FLOAT16_SCALING : undefined;
   return {
     directives: scaling ? ['enable f16;'] : [],
-    declarations: scaling?.declarations ?? '',
+    declarations: declareQuadLoads(problem) + (scaling?.declarations ?? ''),
     main: `${eachLoad(({ setup }) => setup)}${scaling?.setup ?? ''}
   for (var base = begin; ; base += ${options.depth}u) {
     ${eachLoad(({ fetch }) => fetch)}

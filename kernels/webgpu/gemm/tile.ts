@@ -9,8 +9,8 @@ export interface Tile {
   /** How much of the inner axis one turn of its loop covers. */
   readonly depth: number;
   /**
-   * `main` sums over `k` from `begin` to `end`, for the rows from `top` and the columns from `left`. It reads through the
-   * functions of `declareLoads`, and gives each sum to `store(part, s, row, column, value)`.
+   * `main` sums over `k` from `begin` to `end`, for the rows from `top` and the columns from `left`. It gives each
+   * sum to `store(part, s, row, column, value)`.
    */
   build(problem: GemmProblem): Omit<KernelBody, 'groups'>;
 }
