@@ -97,8 +97,8 @@ const frozenWeights: Record<string, ConformanceCase> = {
 
 const convolutions: Record<string, ConformanceCase> = {
   'a strided, padded convolution': {
-    ...withGradients({ x: [N, 2, 8, 7], w: [3, 2, 3, 3] }, ({ x, w }) => conv2d(x, w, { stride: 2, padding: 1 })),
-    sizes: [{ n: 5 }],
+    ...withGradients({ x: [N, 5, 6, 7], w: [6, 5, 3, 3] }, ({ x, w }) => conv2d(x, w, { stride: 2, padding: 1 })),
+    sizes: [{ n: 3 }],
     selfTest: true,
   },
   'a grouped convolution': {

@@ -64,16 +64,16 @@ function chooseMatrixVectorTile({ b }: GemmProblem, lengths: Lengths, tuning: Ke
 }
 
 function chooseHardwareTile(problem: GemmProblem, lengths: Lengths, tuning: KernelTuning): Tile {
+  const hasFewRows = lengths.rows <= MAX_VECTOR_ROWS;
   if (lengths.inner < MIN_SLICED_INNER) {
-    // A depthwise convolution has one row in each product, and nothing to gain from staging.
-    const isThin = typeof problem.rows === 'number' && problem.rows <= 2;
-    if (isThin) return matrixVectorTile(lengths.rows, { across: WORKGROUP_SIZE, slices: 1 }, tuning);
+    // Depthwise convolutions, and LoRA's second product while decoding, have nothing to gain from staging.
+    if (hasFewRows) return matrixVectorTile(lengths.rows, { across: WORKGROUP_SIZE, slices: 1 }, tuning);
     return chooseStagedTile(getTileLengths(problem, lengths), tuning);
   }
   const staged = chooseStagedTile(lengths, tuning);
   // Slicing reads the operands more often than staging does, but spreads a small product over the whole device.
   const leavesCoresIdle = countTiles(lengths, staged) < tuning.targetWorkgroups / 4;
-  return lengths.rows <= MAX_VECTOR_ROWS || leavesCoresIdle ? chooseMatrixVectorTile(problem, lengths, tuning) : staged;
+  return hasFewRows || leavesCoresIdle ? chooseMatrixVectorTile(problem, lengths, tuning) : staged;
 }
 
 function chooseSoftwareTile(problem: GemmProblem, lengths: Lengths, tuning: KernelTuning): Tile {
