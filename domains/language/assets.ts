@@ -15,7 +15,7 @@ export async function fetchLanguageAssets(
   job: Job,
   { manifests, poolJson }: AssetOffer,
   groups: readonly (string | undefined)[],
-  { assets, download, read }: AssetDownloader,
+  { assets, download, downloadLater = download, read }: AssetDownloader,
 ): Promise<JobAssets> {
   const models = listModels(job);
   const usedModels = new Set(groups.map((group) => (group !== undefined && models.has(group) ? group : '')));
@@ -25,8 +25,8 @@ export async function fetchLanguageAssets(
     if (!manifest) throw inputError("This client cannot read the server's checkpoints. It may need an upgrade.");
     if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
     const needsWeights = usedModels.has(key) || (key.startsWith(NAMED_MODEL_PREFIX) && key !== SERVER_MODEL_KEY);
-    for (const asset of needsWeights ? listCheckpointAssets(manifest) : [manifest.tokenizer])
-      await download(asset, manifest.name);
+    await download(manifest.tokenizer, manifest.name);
+    if (needsWeights) for (const asset of listCheckpointAssets(manifest)) await downloadLater(asset, manifest.name);
     checkpoints.set(key, await openCheckpoint(manifest, assets));
   }
   return { checkpoints, publicPool: poolJson ? decodePublicPool(await read(poolJson, 'the public pool')) : undefined };
