@@ -6,13 +6,16 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { packIntoBatches } from '../../models/language/packing.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
+import { projection, withLora } from '../../models/language/transformer-layers.js';
+import { Pass } from '../../models/nn/layer.js';
 import { range, total } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { rowViews } from '../../shared/tensor/rows.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { scale } from '../../shared/tensor/weights.js';
-import { backendOf, fastBackends, hasWebGpu } from '../support/engines.js';
+import { backendOf, engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
 import { expectClose } from '../support/tensors.js';
 
@@ -100,6 +103,27 @@ test('an update that takes several passes is the update that one pass makes', as
       return loaded.weights();
     });
   expectClose(await after(examples, 1e-4), await after(examples.slice(0, 3), 0.02), 1e-5);
+});
+
+test("LoRA's dropout scales or drops each of the adapter's inputs, and only while training", async () => {
+  const layer = withLora(projection(64, 64, {}), 64, 1, 0.25);
+  const identity = float32(
+    range(64 * 64).map((i) => Number(i % 65 === 0)),
+    [64, 64],
+  );
+  const { training, inference } = await (await engineOf('cpu')).scope(async (compute) => {
+    const workspace = await compute.load(mapValues(layer.tensors, () => identity));
+    return workspace.step({}, (_, trace) => {
+      const x = trace.constant(3).broadcastTo([50, 64]);
+      return {
+        training: layer.forward(x, new Pass(trace, trace.constant(7, 'int32'))),
+        inference: layer.forward(x, new Pass(trace)),
+      };
+    })({});
+  });
+  expect(new Set(inference.data)).toEqual(new Set([3 + 3]));
+  expect(new Set(training.data)).toEqual(new Set([3, 3 + 4]));
+  expect(training.data.filter((value) => value === 3).length / (50 * 64)).toBeCloseTo(0.25, 1);
 });
 
 test('frozen weights get no gradient work, and are not among what trains', async () => {

@@ -1,13 +1,14 @@
 // Sites upgrade later than their server, so the release's clients must finish runs on today's server.
 import { execFile, execFileSync } from 'node:child_process';
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { serve } from 'covey-fl/server';
 import { expect, onTestFinished, test } from 'vitest';
 import { buildRelease, findCli } from '../../scripts/release.mjs';
-import { start } from '../support/cli.js';
+import { covey, sets, start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
+import { copyFixtures, editJson, fixture } from '../support/language.js';
 
 const release = buildRelease();
 const ROUNDS = 2;
@@ -51,12 +52,13 @@ async function startServer(job) {
 }
 
 /** With `isReleased` false, the client is today's. */
-async function runNodeClient(server, fileName, content, { name = 'node', isReleased = true } = {}) {
+async function runNodeClient(server, fileName, content, { name = 'node', isReleased = true, env } = {}) {
   const invitation = await server.invite({ name });
   const args = ['client', invitation, '--data', fileName, '--state', 'state', '--backend', 'cpu'];
   const { status, stderr } = await start(args, {
     main: isReleased ? findCli(release) : undefined,
     cwd: scratch({ [fileName]: content }),
+    env,
   }).exited;
   expect(status, stderr).toBe(0);
 }
@@ -136,4 +138,43 @@ test.each([
   const [result] = await Promise.all([server.finished, runNodeClient(server, 'own.jsonl', toJsonLines(records))]);
   expect(result.rounds).toBe(ROUNDS);
   expect(rounds.map(({ clients }) => clients)).toEqual([1, 1]);
+});
+
+const answers = toJsonLines(prompts.map((prompt) => ({ prompt, answer: 'xy' })));
+
+test("on a 16-bit checkpoint, the released client fetches float32 and computes what today's does from 16 bits", async () => {
+  const adapter = { base_model_name_or_path: fixture('llama'), lora_dropout: 0 };
+  const model = { name: editJson(copyFixtures('llama-lora'), 'adapter_config.json', adapter) };
+  const runWith = async (isReleased) => {
+    const { server } = await startServer({ model, clients: { count: 1 } });
+    const cache = scratch();
+    const client = runNodeClient(server, 'own.jsonl', answers, { isReleased, env: { XDG_CACHE_HOME: cache } });
+    const [{ modelSha256 }] = await Promise.all([server.finished, client]);
+    const assets = join(cache, 'covey', 'assets');
+    return {
+      modelSha256,
+      largestAsset: Math.max(...readdirSync(assets).map((name) => statSync(join(assets, name)).size)),
+    };
+  };
+  const released = await runWith(true);
+  const today = await runWith(false);
+  expect(today.modelSha256).toMatch(/^[0-9a-f]{64}$/);
+  expect(today.modelSha256).toBe(released.modelSha256);
+  expect(today.largestAsset).toBeLessThan(0.6 * released.largestAsset);
+});
+
+test("a run that the release began on a 16-bit checkpoint resumes to the release's weights", async () => {
+  const checkpoint = editJson(copyFixtures('llama'), 'config.json', { a_key_that_the_release_skipped: 1 });
+  const folder = scratch({ 'own.jsonl': answers });
+  const options = { cwd: folder, env: { XDG_CACHE_HOME: scratch() } };
+  const job = sets({ model: { name: checkpoint }, data: { path: 'own.jsonl' }, clients: { count: 2 } });
+  const simulate = async (out, rounds, main) => {
+    const flags = ['--out', out, '--backend', 'cpu', '--workers', '1', '--json', ...sets({ rounds })];
+    const { status, stderr, done, events } = await covey(['simulate', ...job, ...flags], { ...options, main });
+    expect(status, stderr).toBe(0);
+    return { digest: done.modelSha256, rounds: events.filter(({ event }) => event === 'round').length };
+  };
+  const whole = await simulate('whole', 2, findCli(release));
+  await simulate('resumed', 1, findCli(release));
+  expect(await simulate('resumed', 2)).toEqual({ digest: whole.digest, rounds: 1 });
 });

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
@@ -6,15 +6,18 @@ import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { importCheckpoint } from '../../models/language/node/import.js';
 import { packedInputs, packIntoBatches } from '../../models/language/packing.js';
+import { encodeLanguageModelFiles } from '../../models/language/saving.js';
 import { traceScores } from '../../models/language/scoring.js';
 import { Pass, traceVariables } from '../../models/nn/layer.js';
-import { packagePath } from '../../shared/node/files.js';
+import { packagePath, writeFiles } from '../../shared/node/files.js';
 import { mapValues, selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { concatRows } from '../../shared/tensor/rows.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { scale } from '../../shared/tensor/weights.js';
 import { engineOf } from './engines.js';
-import { expectClose } from './tensors.js';
+import { scratch } from './files.js';
+import { expectClose, randomTensor } from './tensors.js';
 
 export const fixture = (name) => packagePath('test', 'fixtures', 'language', name);
 
@@ -31,8 +34,11 @@ export async function withLoaded(backend, model, work, weights) {
 
 const largestGap = (a, b) => a.data.reduce((largest, value, i) => Math.max(largest, Math.abs(value - b.data[i])), 0);
 
-/** Holds a loaded model to what language_oracle.py wrote into `folder`. Returns the largest error of any logit. */
-export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12 } = {}) {
+/**
+ * Holds a loaded model to what language_oracle.py wrote into `folder`. Returns the largest error of any logit. On the CPU,
+ * decoding over quantised weights `roundsActivations` to 8 bits.
+ */
+export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12, roundsActivations = false } = {}) {
   const { tensors, metadata } = decodeSafetensors(readFileSync(join(folder, 'expected.safetensors')));
   const cases = JSON.parse(metadata.cases);
   const { tokenizer, decoder, tensors: trained } = loaded.model;
@@ -61,6 +67,28 @@ export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12
   await loaded.decoding.reset(cases.length, Math.max(...prompts.map(({ length }) => length)));
   const { states } = await loaded.decoding.feed(prompts);
   const last = mapValues(selectByPrefix('state.', tensors), (state) => ({ ...state, shape: [1, ...state.shape] }));
-  expectClose({ states }, { states: concatRows(Object.values(last)) }, 1e-4);
+  expectClose({ states }, { states: concatRows(Object.values(last)) }, roundsActivations ? 5e-2 : 1e-4);
   return gap;
+}
+
+/** A scratch folder with the files of these fixtures, each over those before it. */
+export function copyFixtures(...names) {
+  const folder = scratch();
+  for (const name of names) cpSync(fixture(name), folder, { recursive: true });
+  return folder;
+}
+
+/** Sets keys of a JSON file in `folder`, which need not exist yet, and returns the folder. */
+export function editJson(folder, file, change) {
+  const path = join(folder, file);
+  writeFileSync(path, JSON.stringify({ ...(existsSync(path) && JSON.parse(readFileSync(path, 'utf8'))), ...change }));
+  return folder;
+}
+
+/** Saves a model with an adapter of random values, as a run would, and returns the folder. */
+export async function saveRandomAdapter(model) {
+  const weights = mapValues(model.tensors, ({ shape }, name) => randomTensor(shape, name));
+  const folder = scratch();
+  await writeFiles(folder, encodeLanguageModelFiles(model, scale(weights, 0.1), { covey: '1' }));
+  return folder;
 }
