@@ -6,7 +6,7 @@ import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
 import { decodeChunks } from './text-decoding.js';
-import { forEachLine } from './text-stream.js';
+import { forEachLine, MAX_RECORD_LENGTH, readTextHead } from './text-stream.js';
 
 const invalidJsonError = (where: string, error: unknown) =>
   inputError(`${where}: this is not valid JSON (${getErrorMessage(error).replace(/\s+/g, ' ').slice(0, 200)}).`);
@@ -39,6 +39,26 @@ async function forEachJsonValue(
     if (error instanceof CoveyError) throw error;
     throw invalidJsonError(count ? `${file.name}, after record ${count}` : file.name, error);
   }
+}
+
+/** The first record of JSON Lines or of a JSON list, without reading the rest. Nothing, if the file starts otherwise. */
+export async function readFirstJsonRecord(file: DataFile): Promise<Record<string, unknown> | undefined> {
+  const start = /^\s*(\[\s*)?\{/.exec(await readTextHead(file, 1024));
+  if (!start) return undefined;
+  const parser = new JSONParser({ paths: [start[1] ? '$.*' : '$'], keepStack: false });
+  let first: unknown;
+  parser.onValue = ({ value }) => {
+    first ??= value;
+  };
+  // A later record's errors are for the reader of the whole file to report.
+  parser.onError = () => {};
+  let length = 0;
+  for await (const chunk of decodeChunks(file)) {
+    parser.write(chunk);
+    length += chunk.length;
+    if (first || length > MAX_RECORD_LENGTH) break;
+  }
+  return isRecord(first) ? first : undefined;
 }
 
 /** Python writes a missing number as a bare NaN, which JSON does not have. */

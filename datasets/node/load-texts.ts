@@ -15,7 +15,7 @@ export interface TextSource {
   readonly encoding?: string;
 }
 
-async function findSplitFiles(path: string): Promise<SplitNames> {
+export async function findSplitFiles(path: string): Promise<SplitNames> {
   if (!(await statInput(path)).isDirectory()) return { train: path };
   const candidates = (await listFolder(path)).files.filter((name) => JSON_FILE.test(name));
   const { train, test } = chooseSplits(path, candidates, 'train.jsonl');

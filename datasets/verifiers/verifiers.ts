@@ -4,6 +4,11 @@ import { evaluateArithmetic } from './evaluate-expression.js';
 /** Judges a model's response. */
 export interface Verifier {
   readonly name: string;
+  /**
+   * Whether every record must have a reference or an answer. One that lacks both is verified against an empty reference.
+   * By default a file must have one in all of its records or in none.
+   */
+  readonly needsReference?: boolean;
   /** Returns whether the response is right, or a reward from 0 to 1. It should be deterministic. */
   verify(
     response: string,
@@ -32,7 +37,7 @@ function matchesReference(value: number, reference: string): boolean {
   return Math.abs(value - expected) < 1e-4;
 }
 
-export const builtInVerifiers: readonly Verifier[] = [
+const referenceVerifiers: readonly Verifier[] = [
   { name: 'exact', verify: (response, { reference }) => response.trim() === reference.trim() },
   { name: 'number', verify: (response, { reference }) => matchesReference(extractFinalNumber(response), reference) },
   // What the model claims after an equals sign does not count.
@@ -42,3 +47,8 @@ export const builtInVerifiers: readonly Verifier[] = [
   },
   { name: 'pattern', verify: (response, { reference }) => new RegExp(`^(?:${reference})$`).test(response.trim()) },
 ];
+
+export const builtInVerifiers: readonly Verifier[] = referenceVerifiers.map((each) => ({
+  ...each,
+  needsReference: true,
+}));

@@ -1,4 +1,10 @@
-import { parseTextRecord, readTexts, type TextRecord, type TextRows } from '../../datasets/text-records.js';
+import {
+  collectTextRows,
+  type ParsedTextRecord,
+  parseTextRecord,
+  readTexts,
+  type TextRows,
+} from '../../datasets/text-records.js';
 import type { Language } from '../../federation/contract.js';
 import { describeModelKey, type Job, NAMED_MODEL_PREFIX } from '../../federation/job.js';
 import { buildLanguageModel } from '../../models/language/model.js';
@@ -11,6 +17,7 @@ import { refuseClassifierKeys } from '../job-models.js';
 import { buildFileMetadata, decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
 import { fetchLanguageAssets } from './assets.js';
+import { listTemplateWarnings } from './chat-formatting.js';
 import { checkSupervisedRecords, isRewardModel } from './tokenization.js';
 import { initialLanguageWeights } from './weights.js';
 
@@ -35,23 +42,15 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
 
   readFile: (file, job, fields) => readTexts(file, getTextFields(job, fields)),
   bufferExamples(examples, source) {
-    const records: TextRecord[] = [];
-    const toRows = (some: TextRecord[]): TextRows => ({
-      ...LANGUAGE_SCHEMA,
-      source,
-      records: some,
-      labels: some.map(() => ''),
-    });
+    const records: ParsedTextRecord[] = [];
     return {
       checksTogether: false,
       add(positions, run) {
-        const added = positions.map(
-          (position) => parseTextRecord(examples[position], `Example ${position + 1}`).record,
-        );
-        run?.checkRows(toRows(added));
+        const added = positions.map((position) => parseTextRecord(examples[position], `Example ${position + 1}`));
+        run?.checkRows(collectTextRows(source, added));
         for (const record of added) records.push(record);
       },
-      snapshot: () => toRows([...records]),
+      snapshot: () => collectTextRows(source, records),
     };
   },
   readsAsTable: true,
@@ -78,6 +77,7 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
   },
   initialWeights: initialLanguageWeights,
 
+  listDataWarnings: ({ records }, model) => listTemplateWarnings(model, records),
   checkData: checkSupervisedRecords,
   fit: async (compute, model, data, options) =>
     (await import('./supervised.js')).fitLanguageModel(compute, model, data, options),

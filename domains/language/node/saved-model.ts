@@ -30,7 +30,7 @@ export async function answerPrompts(
 ): Promise<PredictResult> {
   const { data, prompt } = request;
   const file = typeof data === 'string' ? await openFile(data) : data && inMemoryFile(data);
-  const records = file ? (await readTexts(file)).records : [{ where: '--prompt', prompt }];
+  const records = file ? (await readTexts(file, { promptsOnly: true })).records : [{ where: '--prompt', prompt }];
   const model = await openLanguageModel(modelPath, request.onTransfer);
   const predictions = await completePrompts(engine, { model }, records, request);
   if (data === undefined) return { predictions, text: predictions[0].text };
