@@ -35,6 +35,13 @@ export class Output {
     if (!this.json) this.#writeAboveStatus(process.stdout, process.stdout.isTTY ? escapeControls(text) : text);
   }
 
+  /** As `printData`, for a part of a line. */
+  printDataPiece(text: string): void {
+    if (this.json) return;
+    this.setStatusLine('');
+    process.stdout.write(process.stdout.isTTY ? escapeControls(text) : text);
+  }
+
   /** Writes a message to standard error, in either mode. Further lines are indented, so that none passes for a message. */
   log(text: string): void {
     this.#writeAboveStatus(process.stderr, escapeControls(text).replace(/\n(?! {2})/g, '\n  '));

@@ -26,10 +26,14 @@ interface RouterFlags {
   llm?: string;
 }
 
-interface PredictFlags extends CommonFlags, RouterFlags, Omit<PredictRequest, 'search' | 'findRanker' | 'onTransfer'> {
+interface PredictFlags
+  extends CommonFlags,
+    RouterFlags,
+    Omit<PredictRequest, 'search' | 'findRanker' | 'onTransfer' | 'onText' | 'signal'> {
   data?: string;
   context?: string;
   sage?: string | true;
+  stream?: boolean;
   plugin?: string[];
 }
 
@@ -74,6 +78,18 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
     throw inputError(`--query and --context need a ranking model, and ${model} is not one.`);
   if (flags.probabilities && !(await isSavedClassifier(model)))
     throw inputError(`--probabilities needs a classifier, and ${model} is not one.`);
+  if (flags.stream && (adapter.takesQueries || (await isSavedClassifier(model))))
+    throw inputError(`--stream needs a language model, and ${model} is not one.`);
+  if (flags.stream && !output.json && flags.prompt === undefined)
+    throw inputError('--stream needs --prompt or --json, since the answers to --data are written side by side.');
+
+  let printedLength = 0;
+  const streamText = (text: string, index: number) => {
+    output.record({ event: 'text', index, text });
+    output.printDataPiece(text);
+    printedLength += text.length;
+  };
+  const streams = flags.stream || (flags.prompt !== undefined && !output.json);
 
   const plugins = await loadPlugins(flags.plugin);
   const registry = new PluginRegistry(plugins);
@@ -82,13 +98,15 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
     data: (await readSourceUrl(flags.data, plugins)) ?? flags.data,
     context: (await readSourceUrl(flags.context, plugins)) ?? flags.context,
     search: parseSageFlag(flags.sage),
+    onText: streams ? streamText : undefined,
     findRanker: (name) => registry.find('ranker', name),
     onTransfer: (event) => showTransfer(output, event),
   };
   const predict = isRouter ? route : adapter.predict;
-  const engine = await openEngine(flags.backend);
+  const engine = await openEngine(flags);
+  if (engine.info.advice) output.log(engine.info.advice);
   const { predictions, text, warnings = [] } = await predict(engine, model, request).finally(() => engine.close());
   for (const message of warnings) output.log(`Warning: ${message}`);
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
-  output.printData(text);
+  output.printData(text.slice(printedLength));
 }
