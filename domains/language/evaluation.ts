@@ -9,9 +9,9 @@ import type { Tensors } from '../../shared/tensor/tensor.js';
 import { createEvaluation, type ScoreFormat } from '../evaluation-task.js';
 import { generateRollouts } from './generation.js';
 import { tokenizeFinalTurns } from './tokenization.js';
-import { computeRewards, type RoundInfo } from './verifier-rewards.js';
+import { computeRewards, needsReferences, type RoundInfo } from './verifier-rewards.js';
 
-/** The chance that one response to a held-out prompt is right. Nothing, if no record has both a prompt and a reference. */
+/** The chance that one response to a held-out prompt is right. Nothing, if the verifier can judge no record. */
 export async function evaluatePassAt1(
   { job, verifier }: Setup<unknown, Language>,
   policy: LoadedModel,
@@ -19,10 +19,17 @@ export async function evaluatePassAt1(
   roundInfo: RoundInfo,
 ): Promise<{ passAt1?: number; tokenProbability?: number }> {
   const { responses, samples } = job.evaluate;
-  const problems = test.records.filter(({ prompt, reference }) => prompt !== undefined && reference !== undefined);
+  const needsReference = needsReferences(verifier, test.records);
+  const problems = test.records.filter(
+    ({ prompt, reference }) => prompt !== undefined && (reference !== undefined || !needsReference),
+  );
   if (problems.length === 0) return {};
   if (responses === 'exact') {
-    const referenceRecords = problems.map((record) => ({ ...record, answer: record.reference }));
+    const referenceRecords = problems.map((record) => ({
+      ...record,
+      answer: record.reference,
+      answerDetails: undefined,
+    }));
     const scores = (await policy.score(tokenizeFinalTurns(policy.model, referenceRecords))).map(({ logProbs }) =>
       logProbs.map((each) => Math.min(0, each)),
     );

@@ -1,6 +1,8 @@
-import type { TextRecord } from '../../datasets/text-records.js';
+import type { TextExamples, TextRecord } from '../../datasets/text-records.js';
 import type { Verifier } from '../../datasets/verifiers/verifiers.js';
+import type { LanguageModel } from '../../models/language/model.js';
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
+import { checkRecords } from './tokenization.js';
 
 /** The round in which responses are verified, and where warnings go. A `Client` and a `Federation` both fit. */
 export interface RoundInfo {
@@ -12,6 +14,14 @@ interface ResponseGroup {
   readonly record: TextRecord;
   readonly rollouts: readonly { readonly text: string; readonly finished: boolean }[];
 }
+
+/** Whether these records must each have a reference for the verifier to judge by. */
+export const needsReferences = (verifier: Verifier, records: readonly TextRecord[]) =>
+  verifier.needsReference ?? records.some(({ reference }) => reference !== undefined);
+
+/** Throws unless the model can answer every record's prompt, and the verifier can judge the response. */
+export const checkVerifiableRecords = (verifier: Verifier, model: LanguageModel, data: TextExamples) =>
+  checkRecords(model, data, needsReferences(verifier, data.records) ? ['prompt', 'reference'] : ['prompt']);
 
 /**
  * The reward of each response. One that was cut short scores 0. So does one that the verifier fails on, with a warning:

@@ -155,6 +155,23 @@ test('agents of different architectures and tokenizers share text, but no tensor
   expect(metrics.peersInside).toBeGreaterThan(0);
 });
 
+test.each([
+  [{ floor: 1 }, 1],
+  [{ floor: 1, band: false }, 0],
+  [{ floor: 0.01 }, 0],
+])('with %j, the server warns %i times that every response of a peer falls below the band', async (options, count) => {
+  // An untrained model of bytes finds the other's letters far less likely than that one does.
+  const groups = [{ name: 'a' }, { name: 'b', model: { ...tinyModel, tokenizer: {} } }];
+  const job = riddleJob({ name: 'hacpo', ...options });
+  const server = await serveInMemory({ ...job, rounds: 4, clients: { groups, quorum: 2 } });
+  const data = riddlesOf('x');
+  await finish(server, { a: { data, group: 'a' }, b: { data, group: 'b' } });
+  const warnings = server.events.filter(({ message }) => message?.includes('below the band'));
+  expect(warnings.map(({ message }) => message)).toEqual(
+    Array(count).fill(expect.stringContaining('Lower method.floor')),
+  );
+});
+
 test('an agent may come late or drop out, and the other goes on', async () => {
   const server = await serveInMemory({
     ...riddleJob('hacpo'),

@@ -1,7 +1,7 @@
 import {
   type BroadcastStats,
   type Client,
-  checkRecords,
+  checkVerifiableRecords,
   defineMethod,
   type Language,
   type Method,
@@ -13,6 +13,7 @@ import {
   SettingError,
   total,
 } from '../../index.js';
+import { type BandWatch, watchBand } from './band-warning.js';
 import { createClientTasks, type HacpoClientState } from './client.js';
 import { type AgentRound, checkRollouts, type RewardHistory, verifyRollouts } from './exchange.js';
 import { BAND_COUNTERS, bandFractions, hacpoLoss } from './mechanisms.js';
@@ -24,6 +25,7 @@ interface HacpoServerState {
   /** What `updateBroadcast` last returned. */
   readonly notes?: BroadcastStats;
   readonly beliefs?: unknown;
+  readonly bandWatch?: BandWatch;
 }
 
 /** "Heterogeneous Agent Collaborative Reinforcement Learning", arXiv 2603.02604. The federated form is ours. */
@@ -57,7 +59,7 @@ export default defineMethod({
 
     return {
       tasks: [rolloutTask, trainTask, evaluation.task],
-      checkData: (data, model) => checkRecords(model, data, ['prompt', 'reference']),
+      checkData: (data, model) => checkVerifiableRecords(verifier, model, data),
       initial: () => ({ history: {} }),
 
       async round(state, federation) {
@@ -101,7 +103,12 @@ export default defineMethod({
           successes: total(agents.flatMap(({ rewards }) => rewards[i].slice(0, ordinaryPerGroup))),
           trials: agents.length * ordinaryPerGroup,
         }));
-        return { history, notes: hooks.updateBroadcast(notes, sums), beliefs: updateBeliefs?.(results) };
+        return {
+          history,
+          notes: hooks.updateBroadcast(notes, sums),
+          beliefs: updateBeliefs?.(results),
+          bandWatch: watchBand(state.bandWatch, sums, { options, rounds: job.rounds, warn }),
+        };
       },
 
       evaluate: (_, federation) => evaluation.report(federation, {}),

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { evaluatePassAt1, passAt1Evaluation } from '../../../domains/language/evaluation.js';
 import { toPublicRecords } from '../../../domains/language/public-pool.js';
 import { checkRecords } from '../../../domains/language/tokenization.js';
+import { checkVerifiableRecords } from '../../../domains/language/verifier-rewards.js';
 import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../../../federation/contract.js';
 import { number, records, refuse, tensors } from '../../../federation/fields.js';
@@ -126,7 +127,8 @@ export function rlAveraging(
 
   return {
     tasks: [train, evaluation.task],
-    checkData: (data, model) => checkRecords(model, data, hooks.usesVerifier ? ['prompt', 'reference'] : ['prompt']),
+    checkData: (data, model) =>
+      hooks.usesVerifier ? checkVerifiableRecords(setup.verifier, model, data) : checkRecords(model, data, ['prompt']),
     async initial() {
       const weights: Tensors = {};
       for (const set of averagedSets) Object.assign(weights, withPrefix(set.prefix, await set.initialWeights()));

@@ -8,6 +8,7 @@ import { mergeAccumulatedBatches } from '../../../models/training/settings.js';
 import { range } from '../../../shared/math.js';
 import { mapValues, selectByPrefix } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
+import { SettingError } from '../../../shared/settings.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { createNamedExtensions } from '../named-extensions.js';
 import { groupRelativeAdvantages } from './advantages.js';
@@ -105,6 +106,11 @@ export class RlLoop {
   async warmStart({ compute, model, data, id }: Client<unknown, Language>, weights: Tensors): Promise<Tensors> {
     const { seed, train } = this.setup.job;
     if (!train.warmStart) return weights;
+    if (data.train.records.every(({ answer }) => answer === undefined))
+      throw new SettingError(
+        ['train', 'warmStart'],
+        "it learns from a client's answers, and this client's records have none.",
+      );
     const random = new SeededRandom(seed, id, 'warm start');
     return {
       ...weights,

@@ -152,7 +152,8 @@ export class RlRound {
       companions: await this.#loadCompanions(),
     });
     const experiences = await hooks.selectExperiences(context, groups);
-    for (const [update, batch] of hooks.makeMinibatches(context, experiences).entries()) {
+    const minibatches = hooks.makeMinibatches(context, experiences);
+    for (const [update, batch] of minibatches.entries()) {
       const lossScale = 1 / countLossUnits(hooks.loss, batch);
       // With no advantage and no divergence a response has no gradient, so it counts in the mean without being run.
       const active = batch.filter(({ advantage, reference }) => advantage !== 0 || reference);
@@ -161,6 +162,7 @@ export class RlRound {
         hooks.onExperience?.(context, active[i], { entropy: eachEntropy, clipped: eachClipped }),
       );
       for (const [name, amount] of Object.entries(increments)) context.increment(name, amount);
+      context.client.compute.onProgress?.({ step: update + 1, steps: minibatches.length });
     }
     await hooks.afterUpdate(context, experiences);
     const trained = await trainer.weights();
