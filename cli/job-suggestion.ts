@@ -194,15 +194,23 @@ const COMMENTS: Readonly<Record<string, string>> = {
   train: 'What each client does in a round.',
 };
 
-/** Formats a job as YAML, with the `COMMENTS` above their keys, and `samples` beside the features that they name. */
-export function formatCommentedJob(keys: YamlMapping, heading: string, samples?: ReadonlyMap<string, string>): string {
+interface JobAnnotations {
+  /** By a feature's name: some of its values. */
+  readonly samples?: ReadonlyMap<string, string>;
+  /** By a key's path. They add to the `COMMENTS`, or replace them. */
+  readonly comments?: typeof COMMENTS;
+}
+
+/** Formats a job as YAML, with comments above their keys, and samples beside the features that they name. */
+export function formatCommentedJob(keys: YamlMapping, heading: string, { samples, comments }: JobAnnotations): string {
   const document = new Document(JSON.parse(JSON.stringify(keys)));
   const dottedPath = (pairs: readonly unknown[]) =>
     pairs.flatMap((each) => (isRecord(each) && isScalar(each.key) ? [each.key.value] : [])).join('.');
   visit(document, {
     Pair(_, pair: Pair, ancestors) {
       const path = dottedPath([...ancestors, pair]);
-      if (isScalar(pair.key)) Object.assign(pair.key, { commentBefore: COMMENTS[path]?.replace(/^/, ' ') });
+      if (isScalar(pair.key))
+        Object.assign(pair.key, { commentBefore: (comments?.[path] ?? COMMENTS[path])?.replace(/^/, ' ') });
       if (isSeq(pair.value) && path === 'data.features') {
         for (const feature of pair.value.items.filter(isMap)) {
           const values = samples?.get(String(feature.get('name')));

@@ -8,6 +8,7 @@ import { getReadOptions, type Job, resolveCohortRules } from '../../federation/j
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { formatRoundCount } from '../../federation/schedule.js';
+import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { loadLocalData } from '../../jobs/node/inputs.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
@@ -99,6 +100,28 @@ async function explainSiteData(resolved: ResolvedJob, path: string, policy: Site
   return { rows: data.train.labels.length, columns, warnings: listSiteWarnings(job, data) };
 }
 
+/** Throws unless a client could train on these records, for a kind of model whose sites describe no data. */
+async function checkSiteRecords(resolved: ResolvedJob, instance: MethodInstance, path: string) {
+  const data = await loadLocalData(resolved, { path });
+  const checkFor = (model: MethodInstance['model']) => {
+    for (const rows of [data.train, data.test]) if (rows) encodeExamples(instance, rows, [model]);
+    return getJobAdapter(instance.job).listDataWarnings?.(data.train, model) ?? [];
+  };
+  // A site is in one group, so it is enough that one group's model takes its data.
+  const errors: unknown[] = [];
+  for (const model of instance.groups.size > 0 ? instance.groups.values() : [instance.model]) {
+    try {
+      return {
+        rows: data.train.labels.length,
+        warnings: [...listSiteWarnings(instance.job, data), ...checkFor(model)],
+      };
+    } catch (error) {
+      errors.push(error);
+    }
+  }
+  throw errors[0];
+}
+
 export async function run(
   output: Output,
   path: string,
@@ -122,6 +145,8 @@ export async function run(
         onTransfer: (event) => showTransfer(output, event),
       },
     );
+    const records =
+      flags.data === undefined || site ? undefined : await checkSiteRecords(resolved, instance, flags.data);
     const { job, pipelines, accountant } = instance;
     const explanation = explainPrivacy(instance);
     const cautions = listPrivacyWarnings(job, [...pipelines.values()], accountant);
@@ -135,7 +160,7 @@ export async function run(
       perRound,
       standIn,
       cautions,
-      data: site,
+      data: site ?? records,
     });
 
     output.print(describeRun(job, simulated));
@@ -154,8 +179,9 @@ export async function run(
       output.print(
         `\nOf this data, with its ${pluralize(site.rows, 'row')}:\n\n${formatColumnDisclosures(site.columns)}\n`,
       );
-      for (const message of site.warnings) output.log(`Warning: ${message}`);
     }
+    if (records) output.print(`\nA client can train on this data, with its ${pluralize(records.rows, 'record')}.`);
+    for (const message of (site ?? records)?.warnings ?? []) output.log(`Warning: ${message}`);
     if (!policy) return;
     policy.checkJob(job);
     await policy.checkInstance(instance, '');

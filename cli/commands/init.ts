@@ -12,6 +12,7 @@ import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { listSampleValues } from '../column-suggestion.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
+import { suggestLanguageJob } from '../language-job-suggestion.js';
 import type { Output } from '../output.js';
 import { suggestRankingJob } from '../ranking-job-suggestion.js';
 
@@ -36,8 +37,9 @@ export async function run(output: Output, data: string, flags: InitFlags) {
     throw locate(error);
   });
   const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
-  const ranking = typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
-  const suggestion = ranking ?? (await suggestJob(job, source));
+  const language = await suggestLanguageJob(job, source);
+  const ranking = !language && typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
+  const suggestion = language ?? ranking ?? (await suggestJob(job, source));
   const { keys, notes } = suggestion;
 
   const command = ['covey simulate', out, ...plugin.map((file) => `--plugin ${file}`)].join(' ');
@@ -50,7 +52,10 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   ].join('\n');
   const samples = 'schema' in suggestion ? listSampleValues(suggestion.schema) : undefined;
   const formatJob = (path: string) =>
-    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading, samples);
+    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading, {
+      samples,
+      comments: language?.comments,
+    });
   const url = parseSourceUrl(data);
   const path = url || isAbsolute(data) ? data : relative(dirname(out), data) || '.';
   await writeAtomically(out, formatJob(path)).catch((error) => {
