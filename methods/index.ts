@@ -79,6 +79,7 @@ export type { Score } from '../datasets/metrics.js';
 export type { DataSchema } from '../datasets/schema.js';
 export { type ClassifierFitOptions, fitClassifier } from '../domains/classification/training.js';
 export { clientEvaluation, personalEvaluation, sharedEvaluation } from '../domains/evaluation.js';
+export { createEvaluation, type ScoreFormat } from '../domains/evaluation-task.js';
 export { checkSupervisedData, createTrialSampler, fitLocal, score } from '../domains/training.js';
 export { omitFrozen } from '../models/training/freeze.js';
 export type { FitResult } from '../models/training/learner.js';
@@ -90,16 +91,19 @@ export type { TextExamples, TextRecord } from '../datasets/text-records.js';
 export { evaluatePassAt1, passAt1Evaluation } from '../domains/language/evaluation.js';
 export { generateRollouts, toRollout } from '../domains/language/generation.js';
 export { toPublicRecords } from '../domains/language/public-pool.js';
+export { bradleyTerryLoss } from '../domains/language/reward-model-training.js';
 export {
+  checkPreferenceRecords,
   checkRecords,
   MAX_CHARACTERS_PER_TOKEN,
   retokenize,
   tokenizeFinalTurns,
   tokenizeForReward,
+  tokenizePreference,
   tokenizePrompt,
 } from '../domains/language/tokenization.js';
-export { fitTexts, nllLoss, weightPerToken } from '../domains/language/training.js';
-export { computeRewards, type RoundInfo } from '../domains/language/verifier-rewards.js';
+export { createFitter, fitTexts, nllLoss, weightPerToken } from '../domains/language/training.js';
+export { checkVerifiableRecords, computeRewards, type RoundInfo } from '../domains/language/verifier-rewards.js';
 export { initialLanguageWeights } from '../domains/language/weights.js';
 export { promptSchema } from '../shared/prompt-schema.js';
 

@@ -22,7 +22,7 @@ export const formatNameList = (names: readonly string[]) =>
   names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 
 /** Whether a run is judged by this metric. Such metrics are shown first, in percent. */
-export const isHeadlineMetric = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
+export const isHeadlineMetric = (name: string) => /^(accuracy|rewardAccuracy|passAt1|serverPassAt1)/.test(name);
 
 export function formatMetric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';

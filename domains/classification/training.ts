@@ -9,7 +9,13 @@ import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import type { Layer, Pass } from '../../models/nn/layer.js';
-import { type FitOptions, type FitResult, Learner, trainingBatches } from '../../models/training/learner.js';
+import {
+  countBatches,
+  type FitOptions,
+  type FitResult,
+  Learner,
+  trainingBatches,
+} from '../../models/training/learner.js';
 import { mapExamples } from '../../models/training/map-batches.js';
 import { applyLrSchedule, mergeAccumulatedBatches } from '../../models/training/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
@@ -47,10 +53,13 @@ export async function fitClassifierOnData(
     weighBatch: ({ y }) => y.shape[0],
   });
   const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };
+  const steps = countBatches(stepOptions.settings, data.size);
+  let doneSteps = 0;
   for (const rows of trainingBatches(data.size, stepOptions)) {
     for (let start = 0; start < rows.length; start += settings.batchSize)
       await step(batchOf(data, rows.slice(start, start + settings.batchSize)));
     await learner.applyAccumulated();
+    compute.onProgress?.({ step: ++doneSteps, steps });
   }
   return learner.result();
 }

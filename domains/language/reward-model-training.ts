@@ -18,7 +18,7 @@ async function computeMargins(loaded: LoadedModel, pairs: readonly Sequence[]): 
 }
 
 /** The Bradley-Terry loss, -log sigmoid(margin), in a form that cannot overflow. */
-const bradleyTerryLoss = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
+export const bradleyTerryLoss = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
 
 /** A pair's two answers may fall in different passes, so each is given the loss's slope at its own score. */
 const surrogateLoss: LanguageModelLoss = ({ logits, byToken }, { slope }) => ({

@@ -26,11 +26,14 @@ export function weightPerToken(sequences: readonly Sequence[]): TrainingExample[
 /** How a kind of model learns from a batch of records. `trainBatch` takes one step, and returns the loss before it. */
 interface BatchTrainer {
   readonly computeLoss: LanguageModelLoss;
+  /** Whether LoRA's dropout applies. It cannot if the loss's gradient comes from scoring the batch first. */
+  readonly usesDropout?: boolean;
   trainBatch(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
 }
 
+/** Makes a round of local training out of a step on one batch. */
 export const createFitter =
-  ({ computeLoss, trainBatch }: BatchTrainer) =>
+  ({ computeLoss, usesDropout, trainBatch }: BatchTrainer) =>
   async (
     compute: Compute,
     model: LanguageModel,
@@ -41,12 +44,16 @@ export const createFitter =
     // The trainer cuts a step into passes that fit in memory, and accumulates their gradients.
     const settings = mergeAccumulatedBatches(fitOptions.settings);
     const loaded = await LoadedModel.load(compute, model, weights);
-    const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, computeLoss });
+    const dropoutRandom = usesDropout ? random.fork('dropout') : undefined;
+    const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, computeLoss, dropoutRandom });
     const steps = countBatches(settings, data.size);
     let loss = 0;
+    let doneSteps = 0;
     for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
       const records = rows.map((row) => data.records[row]);
       loss += await trainBatch(records, trainer, loaded);
+      doneSteps++;
+      compute.onProgress?.({ step: doneSteps, steps, loss: loss / doneSteps });
     }
     return {
       weights: await loaded.weights(),
@@ -58,6 +65,7 @@ export const createFitter =
 
 export const fitTexts = createFitter({
   computeLoss: nllLoss,
+  usesDropout: true,
   trainBatch: async (records, trainer, { model }) =>
     (await trainer.update(weightPerToken(records.flatMap((record) => tokenizeRecord(model, record))))).loss,
 });

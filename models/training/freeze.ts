@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { escapeRegExp } from '../../shared/format.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { suggestName } from '../../shared/suggest.js';
@@ -18,7 +19,7 @@ export const freezeSchema = z.preprocess(
 function parsePattern(pattern: string) {
   const freezes = !pattern.startsWith('!');
   const glob = freezes ? pattern : pattern.slice(1);
-  const literals = glob.split(/\*+/).map((literal) => literal.replace(/[^\w]/g, '\\$&'));
+  const literals = glob.split(/\*+/).map(escapeRegExp);
   const expression = new RegExp(`^${literals.join('.*')}(\\.|$)`);
   return { freezes, glob, matches: (name: string) => expression.test(name) };
 }

@@ -156,6 +156,8 @@ export const CASES = [
     aggregation: 'trimmed-mean',
   }),
   defineCase('fedavg', 'reward-model', { ...common, model: rewardModel, data: { path: './preferences.jsonl' } }),
+  // The release has no DPO, so against it this case only has to run.
+  defineCase('dpo', 'language', { ...common, model: languageJob.model, data: { path: './preferences.jsonl' } }),
   defineCase('fedavg', 'lora', {
     ...common,
     model: { name: 'pretrained', from: './gpt2', lora: { rank: 2 } },

@@ -41,6 +41,15 @@ describe('Learner.train', () => {
     expect(result.loss).toBe((16 + 4) / 2);
   });
 
+  test('with gradient accumulation, steps on the mean of that many batches, and on those left at the end', async () => {
+    const batches = [3, 7, 1].map((target) => ({ target: float32([target]) }));
+    const settings = { optimizer: sgd, gradientAccumulation: 2 };
+    const result = await train({ settings }, { batches, loss: squaredError });
+    expect([...result.weights.w.data]).toEqual([2]);
+    expect(result.steps).toBe(2);
+    expect(result.loss).toBe((4 + 36 + 4) / 3);
+  });
+
   test('uses dropout only when it has a random stream', async () => {
     const loop = {
       batches: [{ x: float32(new Float32Array(101).fill(1)) }],

@@ -21,8 +21,10 @@ export const riddles = (mark, count = 6) =>
     reference: '.*x.*',
   }));
 
-export function riddlesOf(mark) {
-  const train = parseTexts({ name: 'riddles.jsonl', text: toJsonLines(riddles(mark)) });
+const toPreference = ({ prompt, answer }) => ({ prompt, chosen: answer, rejected: 'yy' });
+
+export function riddlesOf(mark, toRecord = (riddle) => riddle) {
+  const train = parseTexts({ name: 'riddles.jsonl', text: toJsonLines(riddles(mark).map(toRecord)) });
   return { train, test: train };
 }
 
@@ -54,7 +56,12 @@ export const riddleJob = (method, count) => ({
 
 /** Runs a method on a tiny language model through the real protocol. */
 export async function runOnRiddles(method, { count = 2, backend = 'cpu', filter, ...job } = {}) {
-  const server = await serveInMemory({ ...riddleJob(method, count), ...job }, { backend });
-  const clients = [...'abc'].slice(0, count).map((id, i) => [id, { data: riddlesOf(['x', 'y', 'xx'][i]), filter }]);
+  const isDpo = (method.name ?? method) === 'dpo';
+  const server = await serveInMemory(
+    { ...riddleJob(method, count), ...(isDpo && { public: undefined }), ...job },
+    { backend },
+  );
+  const dataOf = (i) => riddlesOf(['x', 'y', 'xx'][i], isDpo ? toPreference : undefined);
+  const clients = [...'abc'].slice(0, count).map((id, i) => [id, { data: dataOf(i), filter }]);
   return finish(server, Object.fromEntries(clients));
 }
