@@ -14,7 +14,7 @@ export const constantParameter = (shape: number[], value: number, role: Role): P
 });
 
 /** A weight and a bias, both uniform in ±1/sqrt(fan-in): PyTorch's default. */
-function affineParameters(shape: number[], bias: boolean): ParameterSpecs {
+function affineParameters(shape: number[], bias: boolean, outputs = shape[0]): ParameterSpecs {
   const bound = 1 / Math.sqrt(shape.slice(1).reduce((a, b) => a * b));
   const weight: ParameterSpec = {
     dtype: 'float32',
@@ -22,7 +22,7 @@ function affineParameters(shape: number[], bias: boolean): ParameterSpecs {
     role: 'trainable',
     initial: (random) => (2 * random.uniform() - 1) * bound,
   };
-  return bias ? { weight, bias: { ...weight, shape: [shape[0]] } } : { weight };
+  return bias ? { weight, bias: { ...weight, shape: [outputs] } } : { weight };
 }
 
 export const linear = (inputs: number, outputs: number, { bias = true } = {}): Layer => ({
@@ -33,15 +33,33 @@ export const linear = (inputs: number, outputs: number, { bias = true } = {}): L
   },
 });
 
+function channelsPerGroup(channels: number, groups: number): number {
+  if (channels % groups !== 0) throw new RangeError(`${channels} channels do not divide into ${groups} groups`);
+  return channels / groups;
+}
+
 export const conv2d = (
   inputs: number,
   outputs: number,
   size: number,
-  { stride = 1, padding = 0, bias = true } = {},
+  { stride = 1, padding = 0, groups = 1, bias = true } = {},
 ): Layer => ({
-  tensors: affineParameters([outputs, inputs, size, size], bias),
+  tensors: affineParameters([outputs, channelsPerGroup(inputs, groups), size, size], bias),
   forward(x, pass) {
-    const y = convolution.conv2d(x, pass.get('weight'), { stride, padding });
+    const y = convolution.conv2d(x, pass.get('weight'), { stride, padding, groups });
+    return bias ? y.add(pass.get('bias').reshape([outputs, 1, 1])) : y;
+  },
+});
+
+export const convTranspose2d = (
+  inputs: number,
+  outputs: number,
+  size: number,
+  { stride = 1, padding = 0, outputPadding = 0, groups = 1, bias = true } = {},
+): Layer => ({
+  tensors: affineParameters([inputs, channelsPerGroup(outputs, groups), size, size], bias, outputs),
+  forward(x, pass) {
+    const y = convolution.convTranspose2d(x, pass.get('weight'), { stride, padding, outputPadding, groups });
     return bias ? y.add(pass.get('bias').reshape([outputs, 1, 1])) : y;
   },
 });
