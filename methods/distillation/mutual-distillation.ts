@@ -128,9 +128,11 @@ export class MutualDistillation<Offer, Memory> {
     });
     const { items } = selection;
     const steps = options.epochs * Math.ceil(items.length / options.batchSize);
+    let doneSteps = 0;
     for (const rows of shuffledBatches(items.length, options.batchSize, steps, random.fork('distillation'))) {
       const batch = rows.map((row) => items[row]);
       await trainer.update(buildExamples(batch, await selection.extraLoss?.(batch)));
+      student.compute.onProgress?.({ step: ++doneSteps, steps });
     }
     return {
       state: { weights: await loaded.weights(), memory: selection.memory },
