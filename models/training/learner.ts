@@ -66,12 +66,15 @@ export const countBatches = ({ steps, epochs, batchSize, gradientAccumulation = 
   steps === undefined ? epochs * Math.ceil(size / batchSize) : steps * gradientAccumulation;
 
 /** The batches of a fit on `examples`, shuffled as in `trainingBatches`. Each is built only when it is needed. */
-export async function* buildBatches<Example>(
+export function buildBatches<Example>(
   examples: readonly Example[],
   options: FitOptions,
   build: (examples: Example[]) => Tensors | Promise<Tensors>,
-): AsyncGenerator<Tensors> {
-  for (const rows of trainingBatches(examples.length, options)) yield build(rows.map((row) => examples[row]));
+): AsyncGenerator<Tensors> & { count: number } {
+  async function* generate() {
+    for (const rows of trainingBatches(examples.length, options)) yield build(rows.map((row) => examples[row]));
+  }
+  return Object.assign(generate(), { count: countBatches(options.settings, examples.length) });
 }
 
 /** What a `Learner` starts from. Any `FitOptions` will do. */
@@ -108,7 +111,8 @@ export interface TrainStepOptions {
 
 /** What `Learner.train` takes. */
 export interface TrainLoop extends TrainStepOptions {
-  batches: Iterable<Tensors> | AsyncIterable<Tensors>;
+  /** If they have a `count`, the loop reports its progress. */
+  batches: (Iterable<Tensors> | AsyncIterable<Tensors>) & { readonly count?: number };
   loss: BatchLoss;
   /** The types of a batch's tensors. The default is those of the first batch, with any number of rows. */
   inputs?: InputTypes;
@@ -134,6 +138,7 @@ export class Learner {
   private constructor(
     /** Holds the current weights. Other steps may run on it between updates, for example to sample. */
     readonly workspace: Workspace,
+    private readonly compute: Compute,
     private readonly optimizer: ScheduledOptimizer,
     private readonly options: LearnerOptions,
     private readonly accumulator?: GradientAccumulator,
@@ -158,7 +163,7 @@ export class Learner {
       [LOSS_VARIABLE]: float32([0], []),
       ...constants,
     };
-    return new Learner(await compute.load(variables), optimizer, options, accumulator);
+    return new Learner(await compute.load(variables), compute, optimizer, options, accumulator);
   }
 
   /** The training loop: a `step` on each batch. */
@@ -167,6 +172,7 @@ export class Learner {
     for await (const batch of batches) {
       step ??= this.step(inputs ?? batchedInputSpecs(batch), loss, options);
       await step(batch);
+      if (batches.count) this.compute.onProgress?.({ step: this.#batches, steps: batches.count });
     }
     return this.result();
   }
