@@ -7,7 +7,8 @@ const names = readdirSync(new URL('suites', import.meta.url)).flatMap((file) => 
 const name = process.argv.slice(2).find((argument) => !argument.startsWith('-')) ?? '';
 
 await runAndReport(async function* () {
-  if (!names.includes(name)) throw inputError(`There is no benchmark "${name}". ${suggestName(name, names)}`);
+  if (!names.includes(name))
+    throw inputError(`There is no benchmark "${name}". ${suggestName(name, [...names, 'gpu'])}`);
   const { default: suite }: { default: BenchmarkSuite } = await import(`./suites/${name}.js`);
   yield* suite();
 });

@@ -9,9 +9,13 @@ import type { Tensors } from '../shared/tensor/tensor.js';
 import { baselineScriptPath } from './framework-runs.js';
 import { ensureTorchPython, quietEnvironment } from './python.js';
 
+/** As `startTorchProcess`, in a Python that is installed for the purpose. */
+export const startTorchBaseline = (script: string, packages: readonly string[] = []) =>
+  startTorchProcess(ensureTorchPython(packages), script);
+
 /** A PyTorch process on one thread, which runs a script's function for each request. */
-export async function startTorchBaseline(script: string, packages: readonly string[] = []) {
-  const child = spawn(ensureTorchPython(packages), ['-B', baselineScriptPath(script)], {
+export async function startTorchProcess(python: string, script: string, args: readonly string[] = []) {
+  const child = spawn(python, ['-B', baselineScriptPath(script), ...args], {
     stdio: ['pipe', 'pipe', 'inherit'],
     env: quietEnvironment(),
   });

@@ -1,32 +1,32 @@
-// Runs a benchmark. The one for WebGPU gets an adapter as the tests do; with --bundle it is built as one file instead.
+// Runs a benchmark. Those for WebGPU get an adapter as the tests do, and with --bundle two are built for another machine.
 import { run } from './project.mjs';
 
+const SCRIPT = 'dist/covey-bench-webgpu.mjs';
+const ARCHIVE = 'dist/covey-bench-gpu.tar.gz';
 const GPU_SUITES = ['webgpu', 'decode'];
-const BUNDLE = 'dist/covey-bench-webgpu.mjs';
-
-/** SQLite is native, and is reached only through an import that the benchmark never uses. */
-const withoutSqlite = {
-  name: 'without-sqlite',
-  setup: (build) => build.onResolve({ filter: /^libsql$/ }, () => ({ external: true, sideEffects: false })),
-};
 
 const args = process.argv.slice(2);
 const suite = args.find((argument) => !argument.startsWith('-'));
 
-if (suite === 'webgpu' && args.includes('--bundle')) {
-  const { build } = await import('esbuild');
-  await build({
-    entryPoints: ['dist/bench/webgpu/standalone-main.js'],
-    outfile: BUNDLE,
-    bundle: true,
-    platform: 'node',
-    format: 'esm',
-    target: 'node20',
-    plugins: [withoutSqlite],
-    // Bundled CommonJS code still asks for Node's own modules through `require`.
-    banner: { js: "const require = (await import('node:module')).createRequire(import.meta.url);" },
+async function writeBundle() {
+  const { bundleGpuArchive, bundleWebGpuScript } = await import('./bundle-bench.mjs');
+  if (suite === 'webgpu') {
+    await bundleWebGpuScript(SCRIPT);
+    console.log(`Wrote ${SCRIPT}. Copy it anywhere, and run it with Node.`);
+  } else {
+    const megabytes = ((await bundleGpuArchive(ARCHIVE)) / 1e6).toFixed(1);
+    console.log(`Wrote ${ARCHIVE} (${megabytes} MB). Unpack it on a Linux x64 machine, and run covey-bench-gpu/run.`);
+  }
+}
+
+if (['webgpu', 'gpu'].includes(suite) && args.includes('--bundle')) {
+  await writeBundle().catch((error) => {
+    console.error(error.message);
+    process.exitCode = 1;
   });
-  console.log(`Wrote ${BUNDLE}. Copy it anywhere, and run it with Node.`);
+} else if (suite === 'gpu') {
+  const flags = args.toSpliced(args.indexOf(suite), 1);
+  run(process.execPath, ['scripts/with-gpu.mjs', 'dist/bench/gpu/main.js', ...flags], { stdio: 'inherit' });
 } else {
   const launcher = GPU_SUITES.includes(suite) ? ['scripts/with-gpu.mjs'] : [];
   run(process.execPath, [...launcher, 'dist/bench/main.js', ...args], { stdio: 'inherit' });

@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { createCondaEnvironment } from './conda.mjs';
 import { run } from './project.mjs';
 
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey');
@@ -19,21 +20,7 @@ const drivers = [
     name: 'lavapipe',
     libraries: 'lib',
     manifests: 'share/vulkan/icd.d',
-    fetch: (folder) =>
-      ['micromamba', 'mamba', 'conda'].some((tool) =>
-        succeeds(tool, [
-          'create',
-          '--yes',
-          '--quiet',
-          '--prefix',
-          folder,
-          '--override-channels',
-          '--channel',
-          'conda-forge',
-          'mesa-lavapipe>=25',
-          'libvulkan-loader',
-        ]),
-      ),
+    fetch: (folder) => createCondaEnvironment(folder, ['mesa-lavapipe>=25', 'libvulkan-loader']),
   },
   {
     name: 'swiftshader',

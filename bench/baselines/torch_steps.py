@@ -1,5 +1,9 @@
-"""The PyTorch side of the engine benchmark. Its models have Covey's layers, in the same order."""
+"""The PyTorch side of the engine and GPU benchmarks. Its models have Covey's layers, in the same order.
 
+python torch_steps.py [DEVICE]
+"""
+
+import sys
 from typing import Any
 
 import torch
@@ -41,19 +45,26 @@ def gpt(w: Tensors, tokens: torch.Tensor) -> torch.Tensor:
     return F.linear(norm("transformer.ln_f", x), table)
 
 
-def answer(request: dict[str, Any], weights: Tensors) -> tuple[float, Tensors]:
-    x, y = weights.pop("x"), weights.pop("y").long().flatten()
+def answer(request: dict[str, Any], tensors: Tensors) -> tuple[float, Tensors]:
+    device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+    weights = {name: tensor.to(device) for name, tensor in tensors.items()}
+    x, y = weights.pop("x"), weights.pop("y")
+    if request["model"] == "matmul":
+        return timed(lambda: torch.mm(x, y, out=weights["product"]), request["steps"]), weights
+    labels = y.long().flatten()
     model = {"mlp": mlp, "lenet": lenet, "gpt": gpt}[request["model"]]
     parameters = [weight.requires_grad_() for weight in weights.values()]
     optimizer = torch.optim.SGD(parameters, lr=request["lr"], momentum=request["momentum"])
 
     def step() -> None:
         optimizer.zero_grad()
-        F.cross_entropy(model(weights, x), y).backward()
+        F.cross_entropy(model(weights, x), labels).backward()
         optimizer.step()
 
     return timed(step, request["steps"]), weights
 
 
 if __name__ == "__main__":
+    # By default cuDNN rounds a convolution's operands to 10 bits.
+    torch.backends.cudnn.allow_tf32 = False
     serve(f"PyTorch {torch.__version__}", answer)

@@ -6,19 +6,12 @@ import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Measurement } from '../report.js';
 import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
 import { openAdapter } from '../webgpu/adapter.js';
-import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';
+import type { WebGpuBaseline } from '../webgpu/baseline.js';
 import { openJaxBaseline } from '../webgpu/jax.js';
-import { matmulWorkload } from '../webgpu/matmul.js';
 import { openTfjsBaseline } from '../webgpu/tfjs.js';
-import { type Workload, workloads } from '../workloads.js';
+import { STEPS_PER_BLOCK, WORKLOADS, type WorkloadName } from '../webgpu/workloads.js';
+import type { Workload } from '../workloads.js';
 
-const WORKLOADS: Record<WorkloadName, () => Workload> = { ...workloads, matmul: () => matmulWorkload(1024) };
-
-/** Steps in a block. A block ends by reading the weights, so it must be long enough for that to count for little. */
-const STEPS = {
-  software: { mlp: 30, lenet: 6, gpt: 2, matmul: 2 },
-  hardware: { mlp: 300, lenet: 200, gpt: 30, matmul: 200 },
-};
 const BLOCKS = 5;
 
 function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Workload): Promise<string> {
@@ -67,7 +60,7 @@ export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
       const { working, failures } = await probeBaselines(baselines, row, workload);
       const runners = [createCoveyRunner(engine, workload), ...working.map(({ runner }) => withoutBusyPolling(runner))];
       const [ours, ...times] = await compareStepTimes(row, workload.weights, runners, {
-        steps: STEPS[kind][row],
+        steps: STEPS_PER_BLOCK[kind][row],
         blocks: BLOCKS,
       });
       const theirs = Math.min(...times);

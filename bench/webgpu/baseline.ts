@@ -1,7 +1,6 @@
 import type { StepRunner } from '../step-timing.js';
-import type { Workload, workloads } from '../workloads.js';
-
-export type WorkloadName = keyof typeof workloads | 'matmul';
+import type { Workload } from '../workloads.js';
+import type { WorkloadName } from './workloads.js';
 
 /** Another library on WebGPU. Its models have Covey's layers, in the same order. */
 export interface WebGpuBaseline {

@@ -1,17 +1,16 @@
 import { sha256 } from '../../shared/digest.js';
+import { pickBy } from '../../shared/objects.js';
 import { conformanceCases } from '../conformance/all-cases.js';
 import type { ConformanceCase } from '../conformance/case.js';
-import { checkCase, listRunSizes, traceCase } from '../conformance/check-case.js';
+import { checkCase } from '../conformance/check-case.js';
 import { readRandomFile } from '../conformance/random-tensors.js';
-import { FUSED_OPS } from './fused/lower.js';
-import { planKernels } from './kernel-plan.js';
+import { writeCaseShaders } from './case-shaders.js';
 import { withLargestTiles } from './named-tunings.js';
 import type { GpuSession } from './session.js';
 import { createSessionBackend } from './session-backend.js';
-import { classifySizes } from './size-class.js';
 import type { KernelTuning } from './tuning.js';
 
-const selfTestCases = Object.fromEntries(Object.entries(conformanceCases).filter(([, { selfTest }]) => selfTest));
+const selfTestCases = pickBy(conformanceCases, ({ selfTest }) => selfTest === true);
 
 /** One case under one tuning. */
 interface Check {
@@ -56,15 +55,9 @@ export class SelfTest {
     const checks =
       this.#checks.get(key) ??
       Object.entries(this.cases).flatMap(([name, testCase]) =>
-        tunings.map((each) => ({ name, testCase, tuning: each, shaders: writeShaders(testCase, each) })),
+        tunings.map((each) => ({ name, testCase, tuning: each, shaders: writeCaseShaders(testCase, each) })),
       );
     this.#checks.set(key, checks);
     return checks;
   }
-}
-
-function writeShaders(testCase: ConformanceCase, tuning: KernelTuning): string {
-  const graph = traceCase(testCase, FUSED_OPS);
-  const plans = listRunSizes(testCase).map((sizes) => planKernels(graph, tuning, classifySizes(sizes)));
-  return plans.flatMap(({ kernels }) => kernels.map(({ source }) => source)).join('\n');
 }

@@ -4,19 +4,26 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { conformanceCases } from '../../kernels/conformance/all-cases.js';
 import { checkCase } from '../../kernels/conformance/check-case.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
+import { selectNewCases } from '../../kernels/webgpu/case-shaders.js';
 import { listCoveringTunings } from '../../kernels/webgpu/named-tunings.js';
 import { hasWebGpu, openTrappedBackend } from '../support/engines.js';
 
-const tuningNames = hasWebGpu ? listCoveringTunings(await requestAdapter()).map(({ name }) => name) : ['none'];
+const tunings = hasWebGpu ? listCoveringTunings(await requestAdapter()) : [];
+// A case is not run again under a tuning that gives it the same shaders.
+const casesByTuning = selectNewCases(conformanceCases, tunings).map((cases, i) => [tunings[i].name, cases]);
 
-describe.runIf(hasWebGpu).each(tuningNames)('under %s', (tuningName) => {
+test.runIf(hasWebGpu)('both portable tunings and some variants are checked', () => {
+  expect(tunings.length).toBeGreaterThan(2);
+});
+
+describe.each(casesByTuning)('under %s', (tuningName, cases) => {
   let backend: Awaited<ReturnType<typeof openTrappedBackend>>;
   beforeAll(async () => {
     backend = await openTrappedBackend(tuningName);
   });
   afterAll(() => backend.close());
 
-  test.each(Object.entries(conformanceCases))('%s agrees with the reference', async (_, testCase) => {
+  test.each(Object.entries(cases))('%s agrees with the reference', async (_, testCase) => {
     expect(await checkCase(backend, testCase)).toBeUndefined();
   });
 });

@@ -1,32 +1,18 @@
-import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 import { start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { hasNamespaces, host } from '../support/namespaces.js';
-
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey', 'runtimes');
-
-/** Installs one version of a program from conda-forge, once, and gives its path. */
-function install(name: string, version: string, program = name): string {
-  const prefix = join(CACHE, `${name}-${version}`);
-  const path = join(prefix, 'bin', program);
-  const flags = ['--yes', '--quiet', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
-  if (!existsSync(path)) execFileSync('micromamba', ['create', ...flags, `${name}=${version}`]);
-  return path;
-}
+import { installDeno, installRuntime, QUIET_RUNTIMES } from '../support/runtimes.js';
 
 const RUNTIMES = [
-  { name: 'Node 20', reports: /^node 20\./, command: () => [install('nodejs', '20', 'node')] },
-  { name: 'Node 24', reports: /^node 24\./, command: () => [install('nodejs', '24', 'node')] },
-  { name: 'Deno', reports: /^deno 2\./, command: () => [install('deno', '2.8'), 'run', '--allow-all'] },
-  { name: 'Bun', reports: /^bun 1\./, command: () => [install('bun', '1.3'), '--no-install'] },
+  { name: 'Node 20', reports: /^node 20\./, command: () => [installRuntime('nodejs', '20', 'node')] },
+  { name: 'Node 24', reports: /^node 24\./, command: () => [installRuntime('nodejs', '24', 'node')] },
+  { name: 'Deno', reports: /^deno 2\./, command: () => [installDeno(), 'run', '--allow-all'] },
+  { name: 'Bun', reports: /^bun 1\./, command: () => [installRuntime('bun', '1.3'), '--no-install'] },
 ];
-
-const QUIET = { DO_NOT_TRACK: '1', DENO_NO_UPDATE_CHECK: '1', ORT_DISABLE_TELEMETRY: '1' };
 
 /** It never closes its last client, so it exits only if an idle worker lets it. */
 const APP = `
@@ -75,8 +61,13 @@ describe.runIf(hasNamespaces)('an app that uses the SDK', () => {
     const invited = await start(['invite', '--server', 'run', '--address', '127.0.0.1:7433'], { cwd, inside }).exited;
     const [invitation] = /covey:\/\/\S+/.exec(invited.stdout);
 
-    const app = await start([invitation], { cwd, inside, runtime, main: 'app.js', env: { ...QUIET, HOME: cwd } })
-      .exited;
+    const app = await start([invitation], {
+      cwd,
+      inside,
+      runtime,
+      main: 'app.js',
+      env: { ...QUIET_RUNTIMES, HOME: cwd },
+    }).exited;
 
     expect(app.stderr).toBe('');
     expect(app.status).toBe(0);
