@@ -111,6 +111,14 @@ const convolutions: Record<string, ConformanceCase> = {
   },
 };
 
+/** The result has three more rows than the indices reach. */
+const scatter = (usedRows: number): ConformanceCase => ({
+  inputs: { values: [N, 11] },
+  body: ({ values }, trace) => ({
+    sums: segmentSum(values, randomIndices([N], usedRows, trace.constant(1, 'int32')), usedRows + 3),
+  }),
+});
+
 const reductions: Record<string, ConformanceCase> = {
   // Rounding makes ties, of which argmax must take the first.
   'reductions of long rows': {
@@ -129,13 +137,8 @@ const reductions: Record<string, ConformanceCase> = {
     sizes: ONE_RUN,
     body: ({ x }) => ({ sum: x.abs().sum(), max: x.max() }),
   },
-  'a scatter whose sorted runs are merged': {
-    inputs: { values: [N, 11] },
-    sizes: [{ n: 2101 }, { n: 1025 }],
-    body: ({ values }, trace) => ({
-      sums: segmentSum(values, randomIndices([N], 1024, trace.constant(1, 'int32')), 1027),
-    }),
-  },
+  'a scatter': { ...scatter(5), sizes: [{ n: 50 }], selfTest: true },
+  'a scatter whose sorted runs are merged': { ...scatter(1024), sizes: [{ n: 2101 }, { n: 1025 }] },
 };
 
 /** Products, convolutions and reductions, with sides that leave part of a tile over. */

@@ -1,13 +1,14 @@
 import { describe, expect, test } from 'vitest';
-import { checkCase, runCase } from '../../kernels/conformance/check-case.js';
+import { checkCase, runCase, traceCase } from '../../kernels/conformance/check-case.js';
 import { productCases } from '../../kernels/conformance/product-cases.js';
 import { maxPool2d } from '../../kernels/graph/convolution.js';
 import { segmentSum } from '../../kernels/graph/functions.js';
 import { resolveDim, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
+import { requestAdapter } from '../../kernels/node/backends.js';
 import { planKernels } from '../../kernels/webgpu/kernel-plan.js';
 import { classifySizes } from '../../kernels/webgpu/size-class.js';
-import { tunings } from '../../kernels/webgpu/tuning.js';
+import { getRequiredFeatures, tunings } from '../../kernels/webgpu/tuning.js';
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
@@ -95,3 +96,28 @@ test.runIf(hasWebGpu)('a scatter adds in the order of its indices, through every
   );
   expect(sums.data).toEqual(expected);
 });
+
+// No software adapter can run these, so they are only compiled as far as WGSL.
+test.runIf(hasWebGpu).for([
+  ['f32', 8, 8, 8],
+  ['f16', 16, 16, 16],
+  ['f16', 16, 8, 16],
+  ['f16', 8, 16, 16],
+])(
+  'the kernel for %s subgroup matrices of %i x %i x %i is valid WGSL',
+  async ([operandType, rows, columns, inner], { skip }) => {
+    const subgroupMatrix = { rows, columns, inner, maxSubgroupSize: 64 };
+    const tuning = { ...tunings.hardware, targetWorkgroups: 1, matmul: { maxTile: 64, operandType, subgroupMatrix } };
+    const requiredFeatures = getRequiredFeatures(tuning);
+    const adapter = await requestAdapter();
+    skip(!requiredFeatures.every((feature) => adapter.features.has(feature)), 'The adapter has no subgroup matrices');
+
+    const { source } = planKernels(traceCase(productCases['a large product of transposed operands']), tuning)
+      .kernels[0];
+    expect(source).toContain(`subgroup_matrix_left<${operandType}, ${inner}, ${rows}>`);
+    const device = await adapter.requestDevice({ requiredFeatures });
+    const { messages } = await device.createShaderModule({ code: source }).getCompilationInfo();
+    device.destroy();
+    expect(messages.map(({ message }) => message)).toEqual([]);
+  },
+);

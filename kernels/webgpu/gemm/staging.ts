@@ -11,7 +11,7 @@ export interface StagingOptions extends Pick<Tile, 'height' | 'width' | 'depth'>
   readonly operandType: MatmulTuning['operandType'];
   /** Stores `value`, a vec4 of the operand type, as quad number `quad` of a slab's `line`. */
   write(side: Side, line: string, quad: string, value: string): string;
-  /** Adds the product of the two slabs to the sums. */
+  /** Adds the product of the two slabs, which end at `base`, to the sums. */
   readonly multiply: string;
   /** Multiplies the sums by `factor`. */
   rescale(factor: string): string;

@@ -7,6 +7,13 @@ import { type Tile, unroll } from './tile.js';
 const QUADRANT = 32;
 const SIDE = 2 * QUADRANT;
 
+const DIRECTIVES = [
+  'enable subgroups;',
+  'enable chromium_experimental_subgroup_matrix;',
+  // Every thread rescales by the same factor. The compiler cannot prove that, because it comes from an atomic.
+  'diagnostic(off, chromium.subgroup_matrix_uniformity);',
+];
+
 /**
  * For a GPU with matrix units. A slab holds its lines one after another. A driver may run smaller subgroups than its
  * largest, and those after the first four then only help to load and store.
@@ -29,17 +36,17 @@ export function subgroupMatrixTile(shape: SubgroupMatrixShape, operandType: Matm
     `(&slabB, (subgroup % 2u * ${QUADRANT}u + ${j * columns}u) * ${stride}u + k, ${stride}u)`;
   const addProduct = (i: number) =>
     `${sums[i]} = subgroupMatrixMultiplyAccumulate(a${Math.floor(i / matricesAcross)}, b${i % matricesAcross}, ${sums[i]});`;
+  // A bound that is known only at run time keeps the loop from being unrolled, which doubled the time to compile.
   const multiply = `
-    for (var k = 0u; k < ${depth}u && subgroup < 4u; k += ${inner}u) {
+    let filled = select(0u, min(${depth}u, end + ${depth}u - base), subgroup < 4u);
+    for (var k = 0u; k < filled; k += ${inner}u) {
       ${unroll(matricesDown, (i) => `let a${i} = ${loadA(i)};`)}
       ${unroll(matricesAcross, (j) => `let b${j} = ${loadB(j)};`)}
       ${unroll(sums.length, addProduct)}
     }`;
-  // Every thread has the same factor. The broadcast lets the compiler see that.
   const rescale = (factor: string) => `
-    let uniformFactor = subgroupBroadcastFirst(${factor});
-    if (uniformFactor != 1.0) {
-      ${sums.map((sum) => `${sum} = subgroupMatrixScalarMultiply(${sum}, uniformFactor);`).join('\n      ')}
+    if (${factor} != 1.0) {
+      ${sums.map((sum) => `${sum} = subgroupMatrixScalarMultiply(${sum}, ${factor});`).join('\n      ')}
     }`;
   return {
     height: SIDE,
@@ -59,7 +66,7 @@ export function subgroupMatrixTile(shape: SubgroupMatrixShape, operandType: Matm
       });
       return {
         threads,
-        directives: [...loop.directives, 'enable subgroups;', 'enable chromium_experimental_subgroup_matrix;'],
+        directives: [...loop.directives, ...DIRECTIVES],
         builtins: ['@builtin(subgroup_id) subgroup: u32'],
         declarations: `${loop.declarations}
 var<workgroup> slabA: array<${operandType}, ${SIDE * stride}>;
