@@ -29,7 +29,7 @@ import { countElements, roles } from '../../shared/tensor/tensor.js';
 import { type Layer, Pass } from '../nn/layer.js';
 
 /** Format 2 adds grouped and transposed convolutions. A network without them is written in format 1, which all clients read. */
-const FORMATS = [1, 2] as const;
+export const NETWORK_FORMATS = [1, 2] as const;
 const BATCH = symbolic('batch');
 const MAX_STEPS = 100_000;
 const MAX_RANK = 12;
@@ -78,10 +78,10 @@ const graphSchema = z.strictObject({
 });
 
 export const tracedNetworkSchema = z.strictObject({
-  format: z.literal(FORMATS, {
+  format: z.literal(NETWORK_FORMATS, {
     error: ({ input }) =>
-      typeof input === 'number' && input > Math.max(...FORMATS)
-        ? `it is ${input}, and this version of Covey reads ${FORMATS.join(' and ')}. Upgrade Covey`
+      typeof input === 'number' && input > Math.max(...NETWORK_FORMATS)
+        ? `it is ${input}, and this version of Covey reads ${NETWORK_FORMATS.join(' and ')}. Upgrade Covey`
         : undefined,
   }),
   /** The shape of one example. */
@@ -131,6 +131,10 @@ function tracePasses(layer: Layer, input: readonly number[]): Graph[] {
 
 function serializeGraph({ nodes, outputs, updates, splices }: Graph): StoredGraph {
   if (splices.length > 0) throw inputError('A model that writes to a cache cannot be stored as a network.');
+  if (nodes.length > MAX_STEPS)
+    throw inputError(
+      `The model takes ${nodes.length} operations, and a network holds at most ${MAX_STEPS}. If it is recurrent, shorten its sequences.`,
+    );
   return { steps: nodes.map((node) => serializeNode(node, nodes)), output: outputs.y, updates };
 }
 

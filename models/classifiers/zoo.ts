@@ -5,7 +5,7 @@ import { countElements } from '../../shared/tensor/tensor.js';
 import { type Layer, sequential } from '../nn/layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from '../nn/layers.js';
 import { adaptToSchema, type ClassifierSchema, type ModelDefinition } from './custom-model.js';
-import { networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
+import { NETWORK_FORMATS, networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
 
 const widths = z.array(z.int().min(1).max(65536)).min(1);
 const rate = z.number().min(0).lt(1);
@@ -35,7 +35,12 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     classifier: namedChoice(builtInSchema, 'auto'),
   }),
   // `network` is filled in by Covey: when the server reads the ONNX file, or when a plugin's model is saved.
-  z.strictObject({ name: z.literal('onnx'), from, network: tracedNetworkSchema.optional() }),
+  z.strictObject({
+    name: z.literal('onnx'),
+    from,
+    networkFormat: z.literal(NETWORK_FORMATS).optional(),
+    network: tracedNetworkSchema.optional(),
+  }),
   z.strictObject({
     name: z.literal('own'),
     from,

@@ -5,7 +5,7 @@ import { concat } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { range } from '../../shared/math.js';
-import { engineOf } from '../support/engines.js';
+import { engineOf, fastBackends } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
 const part = (x, axis, index, count) =>
@@ -63,7 +63,7 @@ describe.each(Object.entries(cases))('%s', (_, [convolve, definition, image, fil
       })(values),
     );
 
-  test.each(['reference', 'cpu'])('has the values and gradients of its definition on %s', async (backend) =>
+  test.each(['reference', ...fastBackends])('has the values and gradients of its definition on %s', async (backend) =>
     expectClose(await run(backend, convolve), await run('reference', definition), 1e-5),
   );
 });

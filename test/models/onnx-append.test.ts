@@ -16,8 +16,11 @@ const ort = await import('onnxruntime-node');
 const fixture = (name) => packagePath('test', 'fixtures', 'onnx', name);
 const domainsOf = (bytes) => new ProtoMessage(bytes).messages(8).map((opset) => opset.string(1));
 
-test.each(['cnn', 'masked', 'signal', 'windows'])("%s, written out again, gives PyTorch's outputs", async (name) => {
-  const bytes = exported(await loadOnnx(fixture(`${name}.onnx`)));
+test.each([
+  ...['cnn', 'masked', 'signal', 'windows', 'forecaster', 'resampler', 'indexer'].map((name) => [name, 1]),
+  ...['windows', 'unet'].map((name) => [name, 2]),
+])("%s in format %i, written out again, gives PyTorch's outputs", async (name, format) => {
+  const bytes = exported(await loadOnnx(fixture(`${name}.onnx`), { format }));
   const { x, 'eval/outputs': expected } = decodeSafetensors(readFileSync(fixture(`${name}.safetensors`))).tensors;
   const session = await ort.InferenceSession.create(bytes);
   const { y } = await session.run({ x: new ort.Tensor('float32', x.data, x.shape) });

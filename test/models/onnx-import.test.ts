@@ -30,12 +30,43 @@ const refusal = (message) => expect.objectContaining({ code: 'input', message: e
 
 describe.each(fastBackends)('on %s', (backend) => {
   // Compiling for a software driver takes seconds a model, so the slow tests have the rest.
-  const names = backend === 'cpu' ? ['mlp', 'cnn', 'encoder', 'masked', 'token', 'signal', 'windows'] : ['mlp'];
+  const all = 'mlp cnn encoder masked token signal windows lstm forecaster unet resampler indexer modern bert frozen';
+  const names = backend === 'cpu' ? all.split(' ') : ['mlp'];
 
   test.each(names)("%s has PyTorch's state dict, outputs, gradients and statistics", async (name) => {
     await expectLikePyTorch(backend, await loadOnnx(fixture(`${name}.onnx`)), fixture(`${name}.safetensors`));
   });
 });
+
+test.each(['windows', 'unet'])(
+  '%s is stored in format 1 unless the job asks for 2, which gives the same results',
+  async (name) => {
+    const composed = await loadOnnx(fixture(`${name}.onnx`));
+    expect(composed.network.format).toBe(1);
+    expect(composed.notes).toContainEqual(expect.stringContaining('model.networkFormat'));
+    const direct = await loadOnnx(fixture(`${name}.onnx`), { format: 2 });
+    expect(direct.network.format).toBe(2);
+    await expectLikePyTorch('cpu', direct, fixture(`${name}.safetensors`));
+  },
+);
+
+test.each([
+  ['sequences', [6], [6], [12]],
+  ['images', [3, 4, 4], [1, 4, 4], [4, 4, 4]],
+  ['an image and a number', [1, 2, 2], [], [5]],
+])('several inputs, such as %s, are joined into one example', (_, first, second, joined) => {
+  const flatten = (m, x) => m.node('Flatten', [x]);
+  const join = (m, x) =>
+    m.node('Concat', [flatten(m, m.input('z', 'float32', [N, ...second])), flatten(m, x)], { axis: 1 });
+  const { network, notes } = importOnnx(fileOf(join, [N, ...first]));
+  expect(network.input).toEqual(joined);
+  expect(notes).toContainEqual(expect.stringMatching(/2 inputs.* \d+ for "x", then \d+ for "z"/));
+});
+
+test.each([
+  ['volume.onnx', 'cannot train: Det in "1.1" (Volume).'],
+  ['volume.legacy.onnx', 'cannot train: Det in "1.1".'],
+])('the refusal of %s names the module', (name, message) => expect(loadOnnx(fixture(name))).rejects.toThrow(message));
 
 test('tensors get their roles', async () => {
   const { weights } = await loadOnnx(fixture('signal.onnx'));
@@ -63,8 +94,8 @@ test('dropout acts at its rate, in training only, and its absence is noted', asy
   );
   expect(kept.data[0] / ((16 * 0.25) / 0.75)).toBeCloseTo(1, 0.7);
   expect(all.data[0]).toBe(0);
-  expect(notes).toEqual([]);
-  expect((await loadOnnx(fixture('mlp.onnx'))).notes).toEqual([expect.stringContaining('model.train()')]);
+  expect(notes).not.toContainEqual(expect.stringContaining('dropout'));
+  expect((await loadOnnx(fixture('mlp.onnx'))).notes).toContainEqual(expect.stringContaining('model.train()'));
 });
 
 test('Dropout2d drops whole channels of single examples, in training only', async () => {
@@ -96,10 +127,24 @@ test.each([
   ['half of a model', readFileSync(fixture('cnn.onnx')).subarray(0, 5000), /cut short/],
   [
     'unsupported operators',
-    fileOf((m, x) => m.node('LSTM', [m.node('a.b.Own', [m.node('Det', [x])])])),
-    /: Det, LSTM, a\.b\.Own\./,
+    fileOf((m, x) => m.node('STFT', [m.node('a.b.Own', [m.node('Det', [x])])])),
+    /: Det; STFT; a\.b\.Own\./,
   ],
-  ['two inputs', fileOf((m, x) => m.node('Add', [x, m.input('mask', 'float32', [N, 4])])), /2 inputs \("x", "mask"\)/],
+  [
+    'an input without a batch',
+    fileOf((m, x) => m.node('Add', [x, m.input('mask', 'float32', [4])])),
+    /"x" and "mask" differ/,
+  ],
+  [
+    'an equation that does not fit',
+    fileOf((m, x) => m.node('Einsum', [x], { equation: 'abc->a' })),
+    /"abc->a" does not fit \[batch, 4\]/,
+  ],
+  [
+    'a fixed batch that is indexed',
+    fileOf((m, x) => m.node('GatherElements', [x, m.tensor('int64', [2, 1], [1, 0], '0')]), [2, 4]),
+    /batch size may be fixed/,
+  ],
   ['a dynamic length', fileOf((m, x) => m.node('Relu', [x]), [N, symbolic('t')]), /\[dynamic, dynamic\]/],
   ['an image as output', fileOf((m, x) => m.node('Relu', [x]), [N, 2, 2]), /gives float32\[batch, 2, 2\]/],
   [

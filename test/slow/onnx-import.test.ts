@@ -29,16 +29,29 @@ const accepted = process.env.CI
       'encoder.advised',
       'encoder.legacy',
       ...casesOf(['mlp', 'masked'], ['legacy-plain']),
+      ...casesOf(['lstm', 'gru', 'rnn', 'unet'], ['legacy']),
+      'mobilenet.advised',
     ]
   : [
       ...casesOf(['mlp', 'masked'], [...whole, ...plain]),
       ...casesOf(['cnn', 'encoder', 'windows'], whole),
       ...casesOf(['token', 'signal', 'assorted'], ['advised', 'fixed', 'fixed-one']),
-      ...casesOf(['resnet18'], ['advised', 'legacy']),
+      ...casesOf(['resnet18', 'lstm', 'gru', 'forecaster', 'unet', 'resampler'], ['advised', 'legacy']),
+      ...casesOf(['mobilenet', 'bert', 'indexer', 'frozen'], ['advised', 'legacy']),
+      ...['rnn.legacy', 'lstm.fixed', 'lstm.legacy-fixed', 'forecaster.fixed-one', 'unet.fixed', 'resampler.fixed'],
+      ...['unet-classifier.advised', 'modern.opset-23', 'bert.opset-23'],
     ];
-const refused = casesOf(['cnn', 'encoder'], process.env.CI ? ['legacy-plain'] : plain);
-const onGpu = process.env.CI ? ['cnn.fixed-one'] : accepted.filter((name) => name.endsWith('.advised'));
-const load = (name) => loadOnnx(join(folder, `${name}.onnx`));
+const refused = process.env.CI
+  ? casesOf(['cnn', 'encoder', 'lstm'], ['legacy-plain'])
+  : [
+      ...casesOf(['cnn', 'encoder'], plain),
+      ...casesOf(['lstm'], ['plain', 'legacy-plain']),
+      ...casesOf(['bert', 'indexer'], ['fixed']),
+    ];
+const onGpu = process.env.CI
+  ? ['cnn.fixed-one', 'unet.legacy']
+  : accepted.filter((name) => /\.(advised|opset-23)$/.test(name));
+const load = (name, settings) => loadOnnx(join(folder, `${name}.onnx`), settings);
 
 beforeAll(() => {
   oracle('cases', folder, ...accepted, ...refused);
@@ -53,6 +66,15 @@ test.each(fastBackends.flatMap((backend) => (backend === 'cpu' ? accepted : onGp
         .map(([what, gap]) => `${what} ${gap.toExponential(0)}`)
         .join(', ')}`,
     );
+  },
+);
+
+const withKernels = process.env.CI ? ['mobilenet.advised'] : ['mobilenet.advised', 'unet.advised'];
+
+test.each(fastBackends.flatMap((backend) => withKernels.map((name) => [name, backend])))(
+  '%s agrees with PyTorch in format 2 too, on %s',
+  async (name, backend) => {
+    await expectLikePyTorch(backend, await load(name, { format: 2 }), join(folder, `${name}.safetensors`));
   },
 );
 
@@ -71,8 +93,8 @@ test.each(loadedBack)('the weights of %s load back strictly', async (name) => {
 
 test("what Covey writes passes ONNX's full check", async () => {
   const models = [preprocessing(), exported(await load('resnet18.legacy'))];
-  for (const name of ['cnn', 'encoder', 'masked', 'token', 'signal', 'windows'])
-    models.push(exported(await loadOnnx(packagePath('test', 'fixtures', 'onnx', `${name}.onnx`))));
+  for (const name of ['cnn', 'encoder', 'masked', 'token', 'signal', 'windows', 'lstm', 'unet', 'bert'])
+    models.push(exported(await loadOnnx(packagePath('test', 'fixtures', 'onnx', `${name}.onnx`), { format: 2 })));
   const files = models.map((_, i) => join(folder, `written-${i}.onnx`));
   for (const [i, file] of files.entries()) writeFileSync(file, models[i]);
   const check = 'import onnx, sys; [onnx.checker.check_model(file, full_check=True) for file in sys.argv[1:]]';

@@ -22,8 +22,10 @@ async function trained(name, data, settings) {
   return { accuracy: done.metrics.accuracy, wanted };
 }
 
-// The comparison of gradients has all four in CI too.
-const names = process.env.CI ? ['cnn', 'encoder'] : ['mlp', 'cnn', 'resnet18', 'encoder'];
+// In CI, the comparison of gradients has the others too.
+const names = process.env.CI
+  ? ['cnn', 'encoder', 'bert']
+  : ['mlp', 'cnn', 'resnet18', 'encoder', 'bert', 'lstm', 'unet-classifier'];
 
 beforeAll(() => void python('prepare', ...names));
 

@@ -22,13 +22,17 @@ def prepare(*names):
     random = np.random.default_rng(1)
     for name in names:
         with redirect_stdout(sys.stderr):
-            sample = examples(name, export(name, f"{name}.onnx", "legacy"), 3)
+            # Only the dynamo exporter takes the U-Net's adaptive pooling.
+            export(name, f"{name}.onnx", "advised" if name == "unet-classifier" else "legacy")
+        sample = examples(name, 3)[0]
         y = random.integers(3, size=160)
         if sample.is_floating_point():
             centres = 2 * random.normal(size=sample.shape)
             x = (centres[y] + random.normal(size=(160, *sample.shape[1:])) / 2).astype(np.float32)
         else:
             x = 6 * y[:, None] + random.integers(7, size=(160, *sample.shape[1:]))
+        if name == "bert":
+            x = np.stack([x, x != 0], 1)
         np.savez(f"{name}.npz", x_train=x[:120], y_train=y[:120], x_test=x[120:], y_test=y[120:])
     return names
 
@@ -45,11 +49,12 @@ def run(model, feeds):
 def arrays(name):
     import torch
     from modules import build
+    from oracle import split
     from safetensors.torch import load_file
 
     x, module = np.load(f"{name}.npz")["x_test"], build(name)
     module.load_state_dict(load_file(f"{name}/model.safetensors"))
-    chances = module.eval()(torch.from_numpy(x))[:, :3].softmax(1).detach().numpy()
+    chances = module.eval()(*split(name, torch.from_numpy(x)))[:, :3].softmax(1).detach().numpy()
     exported = run(f"{name}/model.onnx", {"input": x.astype(np.float32)})
     return {"torch": predictions(chances.argmax(1), chances), "onnxruntime": exported}
 

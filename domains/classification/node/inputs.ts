@@ -28,7 +28,7 @@ async function importOnnxModel(job: Job) {
   if (job.model.name !== 'onnx') return undefined;
   if (!job.model.from) throw new SettingError(['model', 'from'], 'it must name the ONNX file.');
   const { loadOnnx } = await import('../../../models/classifiers/onnx/node/load.js');
-  const imported = await loadOnnx(job.model.from);
+  const imported = await loadOnnx(job.model.from, { freeze: job.train.freeze, format: job.model.networkFormat });
   return { ...imported, job: { ...job, model: { ...job.model, network: imported.network } } };
 }
 

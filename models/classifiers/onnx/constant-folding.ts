@@ -12,9 +12,9 @@ export const BATCH = symbolic('batch');
 
 /** A tensor with more elements than this is not folded. */
 const MAX_FOLDED = 4096;
-const MAX_LITERAL = 2 ** 18;
+export const MAX_LITERAL = 2 ** 18;
 /** Stands for infinity, which WGSL lacks. It masks as well, and a sum of several is still finite. */
-const FINITE_INFINITY = 1e30;
+export const FINITE_INFINITY = 1e30;
 /** A value is computed at these batch sizes, to find out how it depends on the batch size. */
 const PROBE_BATCH_SIZES = [1, 2, 3, 65537];
 

@@ -22,7 +22,7 @@ import { countElements, type DType, type HostTensor } from '../../../shared/tens
 import { MAX_TENSOR_ELEMENTS } from '../traced-network.js';
 import { ProtoMessage } from './proto-message.js';
 
-export type OnnxAttribute = number | string | readonly number[] | HostTensor;
+export type OnnxAttribute = number | string | readonly number[] | readonly string[] | HostTensor;
 
 export interface OnnxNode {
   readonly name: string;
@@ -34,6 +34,8 @@ export interface OnnxNode {
   readonly attributes: ReadonlyMap<string, OnnxAttribute>;
   /** The PyTorch call that the node came from, as the dynamo exporter prints it, or ''. */
   readonly origin: string;
+  /** The modules that were running then, as that exporter lists them, or ''. */
+  readonly namespace: string;
 }
 
 export interface OnnxInput {
@@ -211,6 +213,7 @@ const attributeReaders = new Map<number, (attribute: ProtoMessage) => OnnxAttrib
   [AttributeType.tensor, (attribute) => decodeTensor(attribute.message(AttributeProto.t), new Map())],
   [AttributeType.floats, (attribute) => attribute.numbers(AttributeProto.floats, 'float')],
   [AttributeType.ints, (attribute) => attribute.numbers(AttributeProto.ints).map(saturate)],
+  [AttributeType.strings, (attribute) => attribute.strings(AttributeProto.strings)],
 ]);
 
 /** An attribute of any other type reads as ''. */
@@ -222,13 +225,15 @@ function decodeAttribute(attribute: ProtoMessage): [name: string, value: OnnxAtt
 function decodeNode(node: ProtoMessage): OnnxNode {
   const domain = node.string(NodeProto.domain);
   const opType = node.string(NodeProto.opType);
+  const metadata = node.entries(NodeProto.metadataProps);
   return {
     name: node.string(NodeProto.name),
     type: isStandardDomain(domain) ? opType : `${domain}.${opType}`,
     inputs: node.strings(NodeProto.input),
     outputs: node.strings(NodeProto.output),
     attributes: new Map(node.messages(NodeProto.attribute).map(decodeAttribute)),
-    origin: node.entries(NodeProto.metadataProps).get('pkg.torch.onnx.fx_node') ?? '',
+    origin: metadata.get('pkg.torch.onnx.fx_node') ?? '',
+    namespace: metadata.get('namespace') ?? '',
   };
 }
 

@@ -164,15 +164,13 @@ export function recoverDynamo(file: OnnxFile): RecoveredGraph {
   }
   const folded = findFoldedTensors(nodes, initializers, entries);
   if (folded.length > 0) throw reexportError(`The exporter may have folded parameters into ${quoteNames(folded)}.`);
-  const changed = entries.filter(
-    ({ kind, name }) => kind === 'BUFFER_MUTATION' && !statistics.has(name) && !counters.has(name),
-  );
+  const mutated = entries.filter(({ kind }) => kind === 'BUFFER_MUTATION').map(({ name }) => name);
+  const changed = mutated.filter((name) => !statistics.has(name) && !counters.has(name));
   if (changed.length > 0)
-    throw inputError(
-      `The module changes ${quoteNames(changed.map(({ name }) => name))} as it runs. Only BatchNorm may change a buffer.`,
-    );
+    throw inputError(`The module changes ${quoteNames(changed)} as it runs. Only BatchNorm may change a buffer.`);
 
   const inferRole = ({ kind, name }: SignatureEntry): Role =>
     kind === 'PARAMETER' ? 'trainable' : statistics.has(name) ? 'statistic' : 'frozen';
-  return { nodes, initializers, roles: new Map(stored.map((entry) => [entry.name, inferRole(entry)])), notes: [] };
+  const roles = new Map(stored.map((entry) => [entry.name, inferRole(entry)]));
+  return { nodes, initializers, roles, updatedStatistics: new Set(mutated), notes: [] };
 }

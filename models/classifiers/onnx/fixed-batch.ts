@@ -79,6 +79,7 @@ export function withDynamicBatch(x: Tensor, target: Shape, batch: number): Shape
 
 function repeatsAlong({ op, args, shape }: Tensor, axis: number): boolean {
   if (op.kind === 'broadcast') return padRank(args[0].shape, shape.length)[axis] === 1;
+  if (op.kind === 'slice') return repeatsAlong(args[0], axis);
   if (op.kind !== 'literal') return false;
   const step = countAfter(shape, axis);
   const length = resolveDim(shape[axis], {});

@@ -3,17 +3,27 @@ import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { getErrorMessage, inputError } from '../../../shared/errors.js';
 import { compareNames, mapValues } from '../../../shared/objects.js';
 import { countElements, type Tensors } from '../../../shared/tensor/tensor.js';
-import type { Layer, Pass } from '../../nn/layer.js';
+import type { Layer } from '../../nn/layer.js';
 import { MAX_TENSOR_ELEMENTS, networkToLayer, type TracedNetwork, traceNetwork } from '../traced-network.js';
 import { rewriteChannelDropout } from './channel-dropout.js';
 import { foldConstant, makeConstant } from './constant-folding.js';
 import { decodeOnnx, type ExternalData, type OnnxFile, type OnnxNode } from './decode.js';
 import { recoverDynamo } from './dynamo.js';
 import { mixesExamples } from './fixed-batch.js';
+import { applyFreezing } from './frozen-tensors.js';
+import { getExampleShape, listInputNotes, splitExamples } from './inputs.js';
+import { recoverLogits } from './logits.js';
+import { describeModule } from './module-names.js';
+import { attentionOperators } from './ops/attention.js';
 import { convPoolOperators } from './ops/conv-pool.js';
+import { convTransposeOperators } from './ops/conv-transpose.js';
+import { einsumOperators } from './ops/einsum.js';
 import { elementwiseOperators } from './ops/elementwise.js';
+import { indexingOperators } from './ops/indexing.js';
 import { layerOperators } from './ops/layers.js';
 import { type ImportScope, type Operator, OperatorCall } from './ops/operator-call.js';
+import { recurrentOperators } from './ops/recurrent.js';
+import { resizeOperators } from './ops/resize.js';
 import { shapeOperators } from './ops/shapes.js';
 import { buildStateDict, quoteNames, type RecoveredGraph, reexportError } from './state-dict.js';
 import { recoverTorchScript } from './torchscript.js';
@@ -26,28 +36,65 @@ export interface ImportedModel {
   notes: string[];
 }
 
+export interface ImportSettings {
+  /** The job's `train.freeze`. A frozen BatchNorm is traced with its running statistics. */
+  freeze?: readonly string[];
+  /** The newest format of stored network to use. The default is 1, which every client reads. */
+  format?: number;
+}
+
 export const operators: ReadonlyMap<string, Operator> = new Map(
-  Object.entries({ ...elementwiseOperators, ...shapeOperators, ...layerOperators, ...convPoolOperators }),
+  [
+    attentionOperators,
+    convPoolOperators,
+    convTransposeOperators,
+    einsumOperators,
+    elementwiseOperators,
+    indexingOperators,
+    layerOperators,
+    recurrentOperators,
+    resizeOperators,
+    shapeOperators,
+  ].flatMap((group) => Object.entries(group)),
 );
 
 const MIN_OPSET = 11;
 
+const FASTER_FORMAT_NOTE =
+  'Grouped and transposed convolutions are composed from other operations, so that clients of release 0.1.0 can join. If there are none, set model.networkFormat to 2, which trains them faster.';
+
+const hasGroupedOrTransposedConvolution = ({ nodes }: OnnxFile) =>
+  nodes.some(
+    ({ type, attributes }) => type === 'ConvTranspose' || (type === 'Conv' && (attributes.get('group') ?? 1) !== 1),
+  );
+
 /** Reads a model that `torch.onnx.export` wrote. */
-export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()): ImportedModel {
+export function importOnnx(
+  bytes: Uint8Array,
+  external: ExternalData = new Map(),
+  { freeze, format = 1 }: ImportSettings = {},
+): ImportedModel {
   const file = pruneUnusedNodes(rewriteChannelDropout(decodeOnnx(bytes, external)));
   checkOperators(file);
-  const exampleShape = getExampleShape(file);
+  checkOutputs(file);
+  const exampleShape = getExampleShape(file.inputs);
   const fromDynamo = file.signature !== '' || file.nodes.some(({ name }) => name.startsWith('node_'));
   const recovered = fromDynamo ? recoverDynamo(file) : recoverTorchScript(file);
-  const weights = buildStateDict(recovered);
+  const { weights, notes: freezingNotes } = applyFreezing(buildStateDict(recovered), recovered, freeze);
+  const notes = new Set([...listInputNotes(file.inputs), ...recovered.notes, ...dropoutNotes(file), ...freezingNotes]);
   const layer: Layer = {
     tensors: mapValues(weights, ({ dtype, shape, role = 'frozen' }) => ({ dtype, shape, role, initial: () => 0 })),
-    forward: (x, pass) => traceGraph(file, recovered, x, pass),
+    forward(x, pass) {
+      const { logits, note } = recoverLogits(traceGraph(file, recovered, x, { pass, format }));
+      if (note) notes.add(note);
+      return logits;
+    },
   };
   const network = traceNetwork(layer, exampleShape);
   // Clients validate the network this way, so an invalid one fails here, before the run starts.
   networkToLayer(network);
-  return { network, weights, notes: [...recovered.notes, ...dropoutNotes(file)] };
+  if (format < 2 && hasGroupedOrTransposedConvolution(file)) notes.add(FASTER_FORMAT_NOTE);
+  return { network, weights, notes: [...notes] };
 }
 
 /** Without optimisation, an export keeps what nothing reads, such as the indices of a maximum. */
@@ -58,40 +105,33 @@ function pruneUnusedNodes(file: OnnxFile): OnnxFile {
   return { ...file, nodes: file.nodes.filter(isNeeded) };
 }
 
+const MAX_NAMED_MODULES = 3;
+
+/** Such as `Det in "head" (Volume)`. */
+function describeOperator(type: string, nodes: readonly OnnxNode[]): string {
+  const modules = [...new Set(nodes.flatMap((node) => (node.type === type && describeModule(node)) || []))];
+  if (modules.length === 0) return type;
+  const unnamed = modules.length - MAX_NAMED_MODULES;
+  return `${type} in ${modules.slice(0, MAX_NAMED_MODULES).join(', ')}${unnamed > 0 ? ` and ${unnamed} more` : ''}`;
+}
+
 function checkOperators({ nodes, opset }: OnnxFile): void {
   const unsupported = [...new Set(nodes.map(({ type }) => type))]
     .filter((type) => !operators.has(type))
-    .sort(compareNames);
+    .sort(compareNames)
+    .map((type) => describeOperator(type, nodes));
   if (unsupported.length > 0)
     throw inputError(
-      `The model uses operators that Covey cannot train: ${unsupported.join(', ')}. Replace the layers that give them. docs/own-models.md lists the supported ones.`,
+      `The model uses operators that Covey cannot train: ${unsupported.join('; ')}. Replace the layers that give them. docs/own-models.md lists the supported ones.`,
     );
   if (opset < MIN_OPSET) throw reexportError(`The file has opset ${opset}, and Covey reads ${MIN_OPSET} and later.`);
 }
 
-/** The shape of one example. */
-function getExampleShape({ inputs, outputs }: OnnxFile): number[] {
-  for (const [what, names] of [
-    ['input', inputs.map(({ name }) => name)],
-    ['output', outputs],
-  ] as const) {
-    if (names.length !== 1)
-      throw inputError(
-        `The model has ${names.length} ${what}s${names.length > 0 ? ` (${quoteNames(names)})` : ''}, and Covey needs one. Wrap it in a module whose forward takes one tensor and returns one.`,
-      );
-  }
-  const [{ name, shape }] = inputs;
-  const exampleShape = shape.slice(1).map((length) => length ?? 0);
-  const batch = shape[0] ?? 1;
-  if (
-    shape.length === 0 ||
-    [batch, ...exampleShape].some((length) => !(length >= 1)) ||
-    countElements(exampleShape) > MAX_TENSOR_ELEMENTS
-  )
-    throw reexportError(
-      `The input "${name}" has the shape [${shape.map((length) => length ?? 'dynamic').join(', ')}]. The batch must come first, and the other axes must be fixed, with at most ${MAX_TENSOR_ELEMENTS} values in all.`,
+function checkOutputs({ outputs }: OnnxFile): void {
+  if (outputs.length !== 1)
+    throw inputError(
+      `The model has ${outputs.length} outputs${outputs.length > 0 ? ` (${quoteNames(outputs)})` : ''}, and Covey needs one. Wrap it in a module whose forward returns one tensor.`,
     );
-  return exampleShape;
 }
 
 /** An export in eval mode leaves no trace of dropout, so its absence proves nothing. */
@@ -104,16 +144,21 @@ function dropoutNotes({ nodes, signature }: OnnxFile): string[] {
   return [`The file has no dropout. If the module has some, export it ${remedy}.`];
 }
 
-function traceGraph(file: OnnxFile, { nodes, initializers, roles }: RecoveredGraph, x: Tensor, pass: Pass): Tensor {
-  const [input] = file.inputs;
+function traceGraph(
+  file: OnnxFile,
+  { nodes, initializers, roles }: RecoveredGraph,
+  x: Tensor,
+  { pass, format }: Pick<ImportScope, 'pass' | 'format'>,
+): Tensor {
   const scope: ImportScope = {
     pass,
+    format,
     opset: file.opset,
-    batch: input.shape[0],
+    batch: file.inputs[0].shape[0],
     updates: new Map(),
     sequences: new Map(),
   };
-  const values = new Map([[input.name, x.cast(input.dtype)]]);
+  const values = splitExamples(x, file.inputs);
   const read = (name: string): Tensor => {
     const value = values.get(name);
     const stored = initializers.get(name);
@@ -150,7 +195,8 @@ function traceNode(node: OnnxNode, read: (name: string) => Tensor, scope: Import
     for (const [name, value] of scope.updates) scope.pass.set(name, value);
     return results.map(foldConstant);
   } catch (error) {
-    const problem = `The ${node.type} node "${node.name}" cannot be imported: ${getErrorMessage(error).replace(/\.$/, '')}.`;
+    const module = describeModule(node);
+    const problem = `The ${node.type} ${module ? `in ${module}` : `node "${node.name}"`} cannot be imported: ${getErrorMessage(error).replace(/\.$/, '')}.`;
     if (!/batch/.test(getErrorMessage(error))) throw inputError(problem);
     throw reexportError(
       `${problem} The batch size may be fixed in the file, or the module may cut the batch apart, which Covey cannot.`,

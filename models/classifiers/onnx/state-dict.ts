@@ -23,6 +23,8 @@ export interface RecoveredGraph {
   readonly initializers: ReadonlyMap<string, HostTensor>;
   /** The role of each initializer that is in the state dict. The rest are constants. */
   readonly roles: ReadonlyMap<string, Role>;
+  /** The running statistics that the module was updating when it was exported. */
+  readonly updatedStatistics: ReadonlySet<string>;
   readonly notes: readonly string[];
 }
 

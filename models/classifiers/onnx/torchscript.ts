@@ -16,7 +16,7 @@ type Initializers = Map<string, HostTensor>;
 
 /** Whether the exporter made up this name, for a tensor that it computed from parameters. */
 const isDerived = (name: string) => /^(onnx::|\/|_v_\d+$|\d+$)/.test(name);
-const isParameter = (name: string) => /(^|\.)((in|q|k|v)_proj_)?(weight|bias)$/.test(name);
+const isParameter = (name: string) => /(^|\.)((in|q|k|v)_proj_)?(weight|bias)(_[ih]h(_l\d+(_reverse)?)?)?$/.test(name);
 const equal = (a: HostTensor, b: HostTensor) => sameSpec(a, b) && a.data.every((value, i) => value === b.data[i]);
 
 /** Equal tensors are stored once, and an Identity gives each of the others its name. */
@@ -88,5 +88,7 @@ export function recoverTorchScript(file: OnnxFile): RecoveredGraph {
       ([name]) =>
         `"${name}" seems to have a padding_idx, which dynamo=False does not record. That row will be trained too; with dynamo=True it is not.`,
     );
-  return { nodes, initializers, roles, notes };
+  // In training mode a BatchNormalization also gives its new statistics.
+  const updatedStatistics = findRunningStatistics(nodes.filter(({ outputs }) => outputs.length > 1));
+  return { nodes, initializers, roles, updatedStatistics, notes };
 }

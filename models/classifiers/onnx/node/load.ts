@@ -5,20 +5,23 @@ import { ignoreNotFound, readInput, statInput } from '../../../../shared/node/fi
 import { sha256Sync } from '../../../../shared/node/hash.js';
 import { compareNames } from '../../../../shared/objects.js';
 import { listExternalLocations } from '../decode.js';
-import { type ImportedModel, importOnnx } from '../import.js';
+import { type ImportedModel, type ImportSettings, importOnnx } from '../import.js';
 
 /** Protobuf's own limit, and that of all the weights. */
 const MAX_BYTES = 2 ** 31;
 
 /** Imports an ONNX file. The digest is the file's SHA-256, or with external data, that of the list of the files' digests. */
-export async function loadOnnx(path: string): Promise<ImportedModel & { digest: string }> {
+export async function loadOnnx(path: string, settings?: ImportSettings): Promise<ImportedModel & { digest: string }> {
   const bytes = await readFile(path);
   try {
     const external = new Map<string, Uint8Array>();
     for (const location of listExternalLocations(bytes).sort(compareNames))
       external.set(location, await readExternalData(path, location));
     const digests = [bytes, ...external.values()].map(sha256Sync);
-    return { ...importOnnx(bytes, external), digest: digests.length > 1 ? sha256Sync(digests.join('\n')) : digests[0] };
+    return {
+      ...importOnnx(bytes, external, settings),
+      digest: digests.length > 1 ? sha256Sync(digests.join('\n')) : digests[0],
+    };
   } catch (error) {
     throw error instanceof CoveyError ? new CoveyError(error.code, `${path}: ${error.message}`) : error;
   }

@@ -138,7 +138,8 @@ export const convPoolOperators: Operators = {
     );
     const square = toSquareWindow(windowAxes);
     const groups = call.number('group', 1);
-    const y = square && groups === 1 ? conv2d(x, filters, square) : convolve(x, filters, windowAxes, groups);
+    const fitsPrimitive = square && (groups === 1 || call.scope.format >= 2);
+    const y = fitsPrimitive ? conv2d(x, filters, { ...square, groups }) : convolve(x, filters, windowAxes, groups);
     return bias && !isZero(bias) ? y.add(perChannel(bias, y)) : y;
   },
   GlobalAveragePool: ([x]) => x.mean(overSpatialAxes(x)),

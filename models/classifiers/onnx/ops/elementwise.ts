@@ -2,16 +2,17 @@ import { DataType } from '../../../../kernels/cpu/onnx-proto.js';
 import { clamp, erf, gelu, leakyRelu, softplus } from '../../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { range } from '../../../../shared/math.js';
-import { requireConstantNumbers } from '../constant-folding.js';
+import { tryConstantNumbers } from '../constant-folding.js';
 import { elementTypeToDtype } from '../decode.js';
-import type { Operator, Operators } from './operator-call.js';
+import type { OperatorCall, Operators } from './operator-call.js';
 
-const MAX_WHOLE_POWER = 8;
+/** Whole powers up to this are repeated products. */
+const MAX_MULTIPLIED_POWER = 8;
 
-const binary =
-  (f: (a: Tensor, b: Tensor) => Tensor): Operator =>
-  (inputs, call) =>
-    call.alignOperands(inputs).reduce((a, b) => f(a, b));
+const binary = (f: (a: Tensor, b: Tensor) => Tensor) => (inputs: Tensor[], call: OperatorCall) =>
+  call.alignOperands(inputs).reduce((a, b) => f(a, b));
+
+const sum = binary((a, b) => a.add(b));
 
 // A boolean is an int32 of 0 or 1.
 const comparison = (f: (a: Tensor, b: Tensor) => Tensor) => binary((a, b) => f(a, b).cast('int32'));
@@ -32,17 +33,48 @@ const sign = (x: Tensor) => inFloat(x, (y) => y.sign());
 const integerDivide = (a: Tensor, b: Tensor) =>
   ratio(a.cast('float32').add(a.cast('float32').sign().mul(0.5)), b).cast('int32');
 
-function power(x: Tensor, exponent: number): Tensor {
-  if (exponent < 0) return reciprocal(power(x, -exponent));
-  if (exponent === 0.5) return x.sqrt();
-  if (!Number.isInteger(exponent)) return x.log().mul(exponent).exp();
-  if (exponent > MAX_WHOLE_POWER) throw new RangeError(`whole powers above ${MAX_WHOLE_POWER} are not supported`);
+/**
+ * `f(x)`, but `atZero` where x is 0, with no gradient there. A root's gradient is infinite at 0. PyTorch discards it
+ * after a ReLU, where Covey would multiply it by 0 and get NaN.
+ */
+function awayFromZero(x: Tensor, f: (x: Tensor) => Tensor, atZero: Tensor = x.trace.constant(0)): Tensor {
+  const isZero = x.equal(0);
+  return atZero.where(isZero, f(x.trace.constant(1).where(isZero, x)));
+}
+
+const squareRoot = (x: Tensor) => awayFromZero(x, (y) => y.sqrt());
+
+function fixedPower(x: Tensor, exponent: number): Tensor {
+  if (exponent < 0) return reciprocal(fixedPower(x, -exponent));
+  if (exponent === 0.5) return squareRoot(x);
+  if (!Number.isInteger(exponent)) return awayFromZero(x, (y) => y.log().mul(exponent).exp());
+  if (exponent > MAX_MULTIPLIED_POWER) return power(x, x.trace.constant(exponent));
   return exponent === 0 ? x.mul(0).add(1) : range(exponent - 1).reduce((result) => result.mul(x), x);
+}
+
+/** A negative number has only whole powers. For the others, its logarithm gives NaN. */
+function power(x: Tensor, exponent: Tensor): Tensor {
+  const isWhole = exponent.floor().equal(exponent);
+  const isOdd = exponent.sub(exponent.mul(0.5).floor().mul(2)).equal(1);
+  const raise = (base: Tensor) =>
+    base.abs().where(isWhole, base).log().mul(exponent).exp().mul(base.sign().where(isOdd, 1));
+  return awayFromZero(x, raise, exponent.equal(0));
+}
+
+/**
+ * Hardtanh and ReLU6 are exported as a clamp is, but pass no gradient at their bounds, where a ReLU6's input often lies. The
+ * TorchScript exporter does not say which it was, so there the bounds 0 and 6 mean ReLU6.
+ */
+function clip([x, low, high]: Tensor[], { node }: OperatorCall): Tensor {
+  const bounds = [low, high].map((bound) => bound && tryConstantNumbers(bound));
+  const isHardtanh = node.origin ? /aten\.(hardtanh|relu6)/.test(node.origin) : String(bounds) === '0,6';
+  if (!(isHardtanh && low && high)) return clamp(x, low ?? x, high ?? x.maximum(low ?? x));
+  return x.where(x.greater(low).mul(high.greater(x)), x.maximum(low).minimum(high).stopGradient());
 }
 
 export const elementwiseOperators: Operators = {
   Abs: ([x]) => inFloat(x, (y) => y.abs()),
-  Add: binary((a, b) => a.add(b)),
+  Add: sum,
   And: binary((a, b) => a.mul(b)),
   Cast: ([x], call) =>
     call.number('to') === DataType.bool
@@ -50,7 +82,7 @@ export const elementwiseOperators: Operators = {
       : x.cast(elementTypeToDtype(call.number('to'), 'its result')),
   CastLike: ([x, like]) => x.cast(like.dtype),
   Ceil: ([x]) => x.neg().floor().neg(),
-  Clip: ([x, low, high]) => clamp(x, low ?? x, high ?? x.maximum(low ?? x)),
+  Clip: clip,
   Cos: ([x]) => x.cos(),
   Div: binary((a, b) => (a.dtype === 'int32' ? integerDivide(a, b) : a.div(b))),
   Elu: ([x], call) => elu(x, call.number('alpha', 1)),
@@ -71,6 +103,7 @@ export const elementwiseOperators: Operators = {
   LessOrEqual: comparison((a, b) => not(a.greater(b))),
   Log: ([x]) => x.log(),
   Max: binary((a, b) => a.maximum(b)),
+  Mean: (inputs, call) => sum(inputs, call).div(inputs.length),
   Min: binary((a, b) => a.minimum(b)),
   Mish: ([x]) => x.mul(softplus(x).tanh()),
   Mod: ([a, b], call) => {
@@ -82,11 +115,13 @@ export const elementwiseOperators: Operators = {
   Neg: ([x]) => x.mul(-1),
   Not: ([x]) => not(x),
   Or: binary((a, b) => a.maximum(b)),
-  Pow: ([x, exponent]) => {
-    const [first, ...rest] = requireConstantNumbers(exponent);
-    if (rest.length > 0) throw new RangeError('the exponent must be one number');
-    return inFloat(x, (y) => power(y, first));
-  },
+  Pow: binary((x, exponent) => {
+    const [first, ...rest] = tryConstantNumbers(exponent) ?? [];
+    if (first !== undefined && rest.length === 0) return inFloat(x, (y) => fixedPower(y, first));
+    const result = power(x.cast('float32'), exponent.cast('float32'));
+    // An exponential may fall just short of a whole number.
+    return x.dtype === 'int32' ? result.add(0.5).floor().cast('int32') : result;
+  }),
   PRelu: ([x, slope]) => x.where(x.greater(0), x.mul(slope)),
   Reciprocal: ([x]) => reciprocal(x),
   Relu: ([x]) => x.relu(),
@@ -95,8 +130,9 @@ export const elementwiseOperators: Operators = {
   Sign: ([x]) => sign(x),
   Sin: ([x]) => x.sin(),
   Softplus: ([x]) => softplus(x),
-  Sqrt: ([x]) => x.sqrt(),
+  Sqrt: ([x]) => squareRoot(x),
   Sub: binary((a, b) => a.sub(b)),
+  Sum: sum,
   Tanh: ([x]) => x.tanh(),
   Where: (inputs, call) => {
     const [condition, a, b] = call.alignOperands(inputs);

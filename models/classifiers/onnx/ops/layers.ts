@@ -6,6 +6,7 @@ import { requireConstantDims, requireConstantNumbers } from '../constant-folding
 import { batchCounterName } from '../state-dict.js';
 import { perChannel } from './conv-pool.js';
 import type { Operator, OperatorCall, Operators } from './operator-call.js';
+import { axisLength, pad } from './shapes.js';
 
 /** NumPy's matmul. A transposed right side is read in place. */
 function broadcastMatmul(a: Tensor, b: Tensor): Tensor {
@@ -58,7 +59,8 @@ const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVaria
       .mul(perChannel(scale.div(variance.add(readEpsilon(call)).sqrt()), x))
       .add(perChannel(bias, x));
   const tracksStatistics = meanName && varianceName;
-  if (!(tracksStatistics ? pass.seed : call.number('training_mode', 0))) return normalise(runningMean, runningVariance);
+  const usesBatch = tracksStatistics ? pass.seed && !pass.isFrozen(meanName) : call.number('training_mode', 0);
+  if (!usesBatch) return normalise(runningMean, runningVariance);
 
   const reduceOptions = { axis: range(x.rank).toSpliced(1, 1) };
   const mean = x.mean(reduceOptions);
@@ -78,8 +80,37 @@ const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVaria
   return normalise(mean, variance);
 };
 
+const groupNormalization: Operator = ([x, scale, bias], call) => {
+  const grouped = x.reshape([x.shape[0], call.number('num_groups'), -1]);
+  // Before opset 21 the scale and the bias are for each group, and from then on for each channel.
+  const standardized = standardize(grouped, 2, readEpsilon(call)).reshape([x.shape[0], scale.shape[0], -1]);
+  return standardized.mul(perChannel(scale, standardized)).add(perChannel(bias, standardized)).reshape(x.shape);
+};
+
+/** Each pass adds the sums from twice as far back, so n values take log2(n) passes. */
+const cumulativeSum: Operator = ([x, axisInput], call) => {
+  const axis = x.axis(requireConstantNumbers(axisInput)[0]);
+  const length = axisLength(x, axis);
+  const direction = call.number('reverse', 0) ? -1 : 1;
+  const shift = (y: Tensor, distance: number) =>
+    distance < length ? pad(y, axis, direction * distance, -direction * distance) : y.mul(0);
+  let sums = call.number('exclusive', 0) ? shift(x, 1) : x;
+  for (let distance = 1; distance < length; distance *= 2) sums = sums.add(shift(sums, distance));
+  return sums;
+};
+
+/** The axes that a norm spans: the one that it names, and all after it. */
+const trailingAxes = (x: Tensor, call: OperatorCall) => range(x.rank).slice(x.axis(call.number('axis', -1)));
+
 export const layerOperators: Operators = {
+  ArgMax: ([x], call) => {
+    if (call.number('select_last_index', 0)) throw new RangeError('select_last_index is not supported');
+    const axis = x.axis(call.number('axis', 0));
+    const positions = x.cast('float32').argmax(axis);
+    return call.number('keepdims', 1) ? positions.reshape(x.shape.with(axis, 1)) : positions;
+  },
   BatchNormalization: batchNormalization,
+  CumSum: cumulativeSum,
   Dropout: ([x, ratio], call) => {
     const { seed } = call.scope.pass;
     const rate = ratio ? requireConstantNumbers(ratio)[0] : call.number('ratio', 0.5);
@@ -91,10 +122,11 @@ export const layerOperators: Operators = {
     const y = a.matmul(b, sides).mul(call.number('alpha', 1));
     return c ? y.add(c.mul(call.number('beta', 1))) : y;
   },
+  GroupNormalization: groupNormalization,
   InstanceNormalization: ([x, scale, bias], call) =>
     standardize(x, range(x.rank).slice(2), readEpsilon(call)).mul(perChannel(scale, x)).add(perChannel(bias, x)),
   LayerNormalization: ([x, scale, bias], call) => {
-    const y = standardize(x, range(x.rank).slice(x.axis(call.number('axis', -1))), readEpsilon(call)).mul(scale);
+    const y = standardize(x, trailingAxes(x, call), readEpsilon(call)).mul(scale);
     return bias ? y.add(bias) : y;
   },
   LogSoftmax: ([x], call) => logSoftmax(x, call),
@@ -117,5 +149,9 @@ export const layerOperators: Operators = {
     return x.trace.length(multiplyDims(requireConstantDims(x))).reshape(reduceOptions.keepDims ? [1] : []);
   }),
   ReduceSum: reduction((x, reduceOptions) => x.sum(reduceOptions)),
+  RMSNormalization: ([x, scale], call) => {
+    const meanSquare = x.square().mean({ axis: trailingAxes(x, call), keepDims: true });
+    return x.div(meanSquare.add(readEpsilon(call)).sqrt()).mul(scale);
+  },
   Softmax: ([x], call) => logSoftmax(x, call).exp(),
 };

@@ -9,6 +9,8 @@ import { collapseBatchRepeats } from '../fixed-batch.js';
 export interface ImportScope {
   readonly pass: Pass;
   readonly opset: number;
+  /** The newest format of stored network that the operators may use. */
+  readonly format: number;
   /** The batch size that the file was written for, unless it is dynamic. */
   readonly batch: number | undefined;
   /** The new values of running statistics. A layer that is called twice updates them twice. */
@@ -20,6 +22,10 @@ export interface ImportScope {
 /** An optional input that is left out is undefined. */
 export type Operator = (inputs: Tensor[], call: OperatorCall) => Tensor | Tensor[];
 export type Operators = Readonly<Record<string, Operator>>;
+
+const isNumberList = (value: unknown): value is readonly number[] =>
+  Array.isArray(value) && typeof value[0] !== 'string';
+const isTextList = (value: unknown): value is readonly string[] => Array.isArray(value) && typeof value[0] !== 'number';
 
 /** One ONNX node as it is being traced, with typed access to its attributes. */
 export class OperatorCall {
@@ -37,7 +43,18 @@ export class OperatorCall {
   }
 
   numbers(name: string, fallback?: readonly number[]): readonly number[] {
-    return this.#attribute(name, fallback, Array.isArray);
+    return this.#attribute(name, fallback, isNumberList);
+  }
+
+  texts(name: string, fallback: readonly string[]): readonly string[] {
+    return this.#attribute(name, fallback, isTextList);
+  }
+
+  /** A text that must be one of `supported`, of which the first is the default. */
+  choice<const Choice extends string>(name: string, supported: readonly Choice[]): Choice {
+    const value = this.text(name, supported[0]) as Choice;
+    if (!supported.includes(value)) throw new RangeError(`its ${name} "${value}" is not supported`);
+    return value;
   }
 
   tensor(name: string) {

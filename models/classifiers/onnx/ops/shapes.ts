@@ -10,7 +10,7 @@ import {
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { range, total } from '../../../../shared/math.js';
 import { float32 } from '../../../../shared/tensor/tensor.js';
-import { makeConstant, requireConstantDims, requireConstantNumbers, tryConstantNumbers } from '../constant-folding.js';
+import { MAX_LITERAL, makeConstant, requireConstantDims, requireConstantNumbers } from '../constant-folding.js';
 import { collapseBatchRepeats, isBatched, withDynamicBatch } from '../fixed-batch.js';
 import type { Operators } from './operator-call.js';
 
@@ -23,9 +23,11 @@ export const axisLength = (x: Tensor, axis: number): number =>
 const fullTensor = (x: Tensor, shape: Shape, value = 0) => x.trace.constant(value, x.dtype).broadcastTo(shape);
 
 export function pad(x: Tensor, axis: number, before: number, after: number, value = 0): Tensor {
+  const crops = before < 0 || after < 0;
+  if (crops && axisLength(x, axis) + Math.min(before, after) <= 0)
+    return fullTensor(x, x.shape.with(axis, before + axisLength(x, axis) + after), value);
   const margin = (length: number) => (length > 0 ? [fullTensor(x, x.shape.with(axis, length), value)] : []);
-  const cropped =
-    before < 0 || after < 0 ? x.slice(axis, Math.max(-before, 0), axisLength(x, axis) + Math.min(after, 0)) : x;
+  const cropped = crops ? x.slice(axis, Math.max(-before, 0), axisLength(x, axis) + Math.min(after, 0)) : x;
   return concat([...margin(before), cropped, ...margin(after)], axis);
 }
 
@@ -53,11 +55,35 @@ function splitAlong(x: Tensor, axis: number, partLengths: number | readonly numb
   return lengths.map((each, part) => stridedSlice(x, axis, total(lengths.slice(0, part)), 1, each));
 }
 
-function gatherAlong(x: Tensor, axis: number, indices: Tensor): Tensor {
+export function gatherAlong(x: Tensor, axis: number, indices: Tensor): Tensor {
   if (axis === 0) return x.gather(indices);
   const rows = x.transpose([axis, ...range(x.rank).toSpliced(axis, 1)]).gather(indices);
   const others = range(x.rank - 1).map((each) => each + indices.rank);
   return rows.transpose(others.toSpliced(axis, 0, ...range(indices.rank)));
+}
+
+const modulo = (a: number, b: number) => ((a % b) + b) % b;
+
+/** For each mode of padding, the position inside an axis that one outside it copies. */
+const paddingSources = {
+  edge: (position: number, length: number) => Math.max(0, Math.min(position, length - 1)),
+  reflect: (position: number, length: number) =>
+    length === 1 ? 0 : length - 1 - Math.abs(modulo(position, 2 * (length - 1)) - (length - 1)),
+  wrap: modulo,
+};
+
+function padWithCopies(
+  x: Tensor,
+  axis: number,
+  before: number,
+  after: number,
+  mode: keyof typeof paddingSources,
+): Tensor {
+  const length = axisLength(x, axis);
+  const count = before + length + after;
+  if (length === 0 || count > MAX_LITERAL) throw new RangeError(`it cannot pad ${length} values to ${count}`);
+  const positions = range(count).map((position) => paddingSources[mode](position - before, length));
+  return gatherAlong(x, axis, makeConstant(x.trace, positions, [count], 'int32'));
 }
 
 function reshape(x: Tensor, target: Shape): Tensor {
@@ -98,6 +124,15 @@ export const shapeOperators: Operators = {
     const { data, dtype } = call.has('value') ? call.tensor('value') : float32([0]);
     return makeConstant(shape.trace, data, [], dtype).broadcastTo(requireConstantDims(shape));
   },
+  DepthToSpace: ([x], call) => {
+    const size = call.number('blocksize');
+    const [batch, , height, width] = x.shape;
+    const blocks =
+      call.choice('mode', ['DCR', 'CRD']) === 'DCR'
+        ? x.reshape([batch, size, size, -1, height, width]).transpose([0, 3, 4, 1, 5, 2])
+        : x.reshape([batch, -1, size, size, height, width]).transpose([0, 1, 4, 2, 5, 3]);
+    return blocks.reshape([batch, -1, multiplyDims([height, size]), multiplyDims([width, size])]);
+  },
   Expand: ([x, shape], call) => {
     const [source, target] = call.alignOperands([x, fullTensor(x, requireConstantDims(shape))]);
     return source.broadcastTo(broadcastShapes(source.shape, target.shape));
@@ -106,33 +141,17 @@ export const shapeOperators: Operators = {
     const axis = call.number('axis', 1);
     return x.reshape([multiplyDims(x.shape.slice(0, axis)), multiplyDims(x.shape.slice(axis))]);
   },
-  Gather: ([x, indices], call) => {
-    const axis = x.axis(call.number('axis', 0));
-    const length = axisLength(x, axis);
-    const constantIndices = tryConstantNumbers(indices)?.map((index) => (index < 0 ? index + length : index));
-    if (constantIndices?.some((index) => index < 0 || index >= length))
-      throw new RangeError(`an index lies outside ${formatShape(x.shape)}`);
-    if (constantIndices?.length === 1)
-      return x
-        .slice(axis, constantIndices[0], constantIndices[0] + 1)
-        .reshape(x.shape.toSpliced(axis, 1, ...indices.shape));
-    const rows = gatherAlong(
-      x,
-      axis,
-      constantIndices
-        ? makeConstant(x.trace, constantIndices, [constantIndices.length], 'int32').reshape(indices.shape)
-        : indices,
-    );
-    if (!call.has('padding_idx')) return rows;
-    return rows.stopGradient().where(indices.equal(call.number('padding_idx')).reshape([...indices.shape, 1]), rows);
-  },
   Pad: ([x, pads, value, axes], call) => {
-    const mode = call.text('mode', 'constant');
-    if (mode !== 'constant') throw new RangeError(`padding in the mode "${mode}" is not supported`);
+    const mode = call.choice('mode', ['constant', 'edge', 'reflect', 'wrap']);
     const margins = requireConstantNumbers(pads);
     const along = axes ? requireConstantNumbers(axes) : range(x.rank);
     const [padValue] = value ? requireConstantNumbers(value) : [0];
-    return along.reduce((y, axis, i) => pad(y, x.axis(axis), margins[i], margins[i + along.length], padValue), x);
+    return along.reduce((y, axis, i) => {
+      const [before, after] = [margins[i], margins[i + along.length]];
+      if (mode === 'constant' || (before <= 0 && after <= 0)) return pad(y, x.axis(axis), before, after, padValue);
+      const cropped = pad(y, x.axis(axis), Math.min(before, 0), Math.min(after, 0));
+      return padWithCopies(cropped, x.axis(axis), Math.max(before, 0), Math.max(after, 0), mode);
+    }, x);
   },
   Range: ([start, limit, delta]) => {
     const [from] = requireConstantNumbers(start);
