@@ -94,7 +94,8 @@ export class ClientModelStore {
       maxTokens,
       temperature,
       seed,
-      ...{ signal, onText },
+      signal,
+      onText,
     });
   }
 

@@ -1,6 +1,5 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { inputError } from '../../shared/errors.js';
-import type { BackendChoice } from '../backend.js';
 import { openChosenBackend } from '../choose-backend.js';
 import { Engine, type OpenBackend } from '../engine.js';
 import type { EngineOptions, EngineSettings } from '../engine-settings.js';
@@ -39,7 +38,6 @@ const openOnThread: OpenBackend = (choice, options) =>
   });
 
 /** An engine that computes on its own thread. */
-export function openEngine(choice: EngineOptions | BackendChoice = {}): Promise<Engine> {
-  const options = typeof choice === 'string' ? { backend: choice } : choice;
+export function openEngine(options: EngineOptions = {}): Promise<Engine> {
   return Engine.open(openOnThread, { ...options, defaults: options.defaults ?? getMachineDefaults() });
 }
