@@ -148,6 +148,9 @@ test.runIf(hasWebGpu)('WebGPU holds one copy of frozen weights, however many ste
     withLoaded('webgpu', llama, (loaded) => loaded.score([{ prompt: [5], answer: [6] }]), scale(start, factor)).then(
       () => counters.liveBuffers,
     );
+  // The buffer pool takes two tasks to shed what earlier tests needed.
+  await live(1);
+  await live(1);
   expect(await live(1)).toBe(await live(2));
 });
 

@@ -19,7 +19,12 @@ const python = spawn(ensureTorchPython(['transformers', 'peft']), ['-B', script,
   env: { ...quietEnvironment(), TRANSFORMERS_VERBOSITY: 'error' },
 });
 const replies = createInterface({ input: python.stdout })[Symbol.asyncIterator]();
-const awaitReply = async () => expect((await replies.next()).done, 'Python has stopped').toBe(false);
+
+/** The libraries print lines of their own. */
+async function awaitReply() {
+  for (let line = await replies.next(); line.value !== 'done'; line = await replies.next())
+    expect(line.done, 'Python has stopped').toBe(false);
+}
 
 beforeAll(awaitReply);
 afterAll(() => void python.stdin.end());

@@ -2,8 +2,8 @@
 
 python families_oracle.py FOLDER
 
-It prints a line when the checkpoints are in FOLDER. Each line of its input is then a request in JSON, which it answers
-with a line once `out` has the files of language_oracle.py. With `quantized`, the base's weights are those of that file.
+It prints "done" when the checkpoints are in FOLDER. Each line of its input is then a request in JSON, which it answers
+with "done" once `out` has the files of language_oracle.py. With `quantized`, the base's weights are those of that file.
 """
 
 import json
@@ -118,11 +118,11 @@ def expand(base: str, quantized: str, folder: Path) -> str:
 
 if __name__ == "__main__":
     save_checkpoints(Path(sys.argv[1]))
-    print(flush=True)
+    print("done", flush=True)
     for line in sys.stdin:
         request = json.loads(line)
         base, out = request["base"], Path(request["out"])
         if "quantized" in request:
             base = expand(base, request["quantized"], out / "expanded")
         expect(base, request.get("adapter"), out)
-        print(flush=True)
+        print("done", flush=True)

@@ -9,6 +9,7 @@ import { packedInputs, packIntoBatches } from '../../models/language/packing.js'
 import { encodeLanguageModelFiles } from '../../models/language/saving.js';
 import { traceScores } from '../../models/language/scoring.js';
 import { Pass, traceVariables } from '../../models/nn/layer.js';
+import { total } from '../../shared/math.js';
 import { packagePath, writeFiles } from '../../shared/node/files.js';
 import { mapValues, selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -33,6 +34,13 @@ export async function withLoaded(backend, model, work, weights) {
 }
 
 const largestGap = (a, b) => a.data.reduce((largest, value, i) => Math.max(largest, Math.abs(value - b.data[i])), 0);
+
+/** Rounding may swap two tokens that are about as likely, so each must be close to the first choice of exact scoring. */
+async function expectNearlyGreedy(loaded, prompts, answers) {
+  const sequences = prompts.map((prompt, i) => ({ prompt, answer: answers[i] }));
+  for (const { logProb, places } of await loaded.alternatives(sequences, 1))
+    expect(total(places.map(({ logProbs }) => logProbs[0])) - logProb).toBeLessThan(0.1);
+}
 
 /**
  * Holds a loaded model to what language_oracle.py wrote into `folder`. Returns the largest error of any logit. On the CPU,
@@ -61,7 +69,8 @@ export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12
   const prompts = cases.map(({ prompt }) => prompt);
   const sampling = { count: 1, maxTokens: greedyTokens, temperature: 0, random: new SeededRandom(1) };
   const greedy = (await loaded.sample(prompts, sampling)).map(([{ answer }]) => answer);
-  expect(greedy).toEqual(cases.map((each) => each.greedy.slice(0, greedyTokens)));
+  if (roundsActivations) await expectNearlyGreedy(loaded, prompts, greedy);
+  else expect(greedy).toEqual(cases.map((each) => each.greedy.slice(0, greedyTokens)));
   expect(cases.map((each) => tokenizer.decode(each.greedy))).toEqual(cases.map(({ written }) => written));
 
   await loaded.decoding.reset(cases.length, Math.max(...prompts.map(({ length }) => length)));
