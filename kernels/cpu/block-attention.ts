@@ -4,7 +4,7 @@ import { requireFixedDim, type Shape } from '../graph/shape.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';
 
 /** Larger blocks spill from the cache, and compute more of the scores that causality hides. */
-const QUERIES_PER_BLOCK = 128;
+export const QUERIES_PER_BLOCK = 128;
 
 /** A hidden key's score is lowered by this, times how far it is from being seen. */
 const MASK_SCALE = 1e30;

@@ -1,4 +1,5 @@
 import { mix32 } from '../../shared/random/seeded.js';
+import type { FusedOpOf } from '../graph/fused-ops.js';
 import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
 import { invertPermutation, padRank, requireFixedDim, resolveShape, type Shape } from '../graph/shape.js';
 import { BlockAttention } from './block-attention.js';
@@ -27,6 +28,8 @@ const BATCH_LAST = [1, 2, 3, 0];
 const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
 const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
+/** ONNX Runtime cannot infer the named sizes of these ops' results. */
+const hidesShape = new Set(['reshape', 'broadcast', 'fused']);
 
 class GraphToOnnxConverter {
   readonly model = new OnnxModelBuilder();
@@ -54,7 +57,9 @@ class GraphToOnnxConverter {
     const { kind } = node.op;
     const isBatchLast = (id: number) => 'batchLast' in this.#values[id] && this.#values[id].batchLast;
     const batchLast = makesBatchLast.has(kind) || (keepsLayout.has(kind) && node.args.some(isBatchLast));
-    return { name: this.#readMapped(node) ?? this.#gemmWithAddend(node) ?? this.#lower(node, batchLast), batchLast };
+    const name = this.#readMapped(node) ?? this.#gemmWithAddend(node) ?? this.#lower(node, batchLast);
+    if (hidesShape.has(kind) && !batchLast) this.model.declareShape(name, node.dtype, node.shape);
+    return { name, batchLast };
   }
 
   /** A mapped tensor, or a slice of its rows. Neither is computed until it is read. */
@@ -120,7 +125,10 @@ class GraphToOnnxConverter {
         return model.unsharedNode('Identity', operands);
       case 'fused':
         this.savesMemory = true;
-        return this.#attention.lower(op, operands, [argShape(0), argShape(1)]);
+        return this.#attention.lower(op as FusedOpOf<'attention' | 'attentionGradient'>, operands, [
+          argShape(0),
+          argShape(1),
+        ]);
       case 'uniform':
         return this.#uniform(a, op.stream, shape);
       case 'broadcast':

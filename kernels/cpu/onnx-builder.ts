@@ -36,6 +36,7 @@ export class OnnxModelBuilder {
   readonly #constants = new Map<string, Initializer>();
   readonly #inputs = new Map<string, ValueInfo>();
   readonly #outputs = new Map<string, ValueInfo>();
+  readonly #declared = new Map<string, ValueInfo>();
   /** The names of nodes' results and of constants, by their text. */
   readonly #sharedNames = new Map<string, string>();
   readonly #sizes = new Map<string, string>();
@@ -50,6 +51,11 @@ export class OnnxModelBuilder {
   output(name: string, value: string, type: OnnxElementType, shape?: Shape): void {
     this.#nodes.push({ type: 'Identity', inputs: [value], outputs: [name], attributes: {} });
     this.#outputs.set(name, { name, type, shape });
+  }
+
+  /** Where ONNX Runtime knows no shapes, it takes quadratic time to plan a graph's buffers. */
+  declareShape(name: string, type: OnnxElementType, shape: Shape): void {
+    this.#declared.set(name, { name, type, shape });
   }
 
   node(type: string, inputs: readonly string[], attributes: NodeDefinition['attributes'] = {}): string {
@@ -201,6 +207,7 @@ export class OnnxModelBuilder {
       initializers: [...this.#constants.values()].filter(({ name }) => needed.has(name)),
       inputs: [...this.#inputs.values()].filter(({ name }) => needed.has(name)),
       outputs: [...this.#outputs.values()],
+      values: [...this.#declared.values()].filter(({ name }) => needed.has(name) && !outputAliases.has(name)),
     };
   }
 }

@@ -83,6 +83,8 @@ export interface GraphDescription {
   initializers: readonly Initializer[];
   inputs: readonly ValueInfo[];
   outputs: readonly ValueInfo[];
+  /** Values inside the graph whose shapes are declared. */
+  values: readonly ValueInfo[];
 }
 
 export interface ModelDescription {
@@ -138,12 +140,13 @@ export const listSubgraphs = ({ attributes }: NodeDefinition): GraphDescription[
 const listDomains = ({ nodes }: GraphDescription): string[] =>
   nodes.flatMap((node) => [operatorDomain(node.type), ...listSubgraphs(node).flatMap(listDomains)]);
 
-const graphFields = ({ name, nodes, initializers, inputs, outputs }: GraphDescription): ProtoField[] => [
+const graphFields = ({ name, nodes, initializers, inputs, outputs, values }: GraphDescription): ProtoField[] => [
   [GraphProto.name, name],
   ...repeated(GraphProto.node, nodes.map(nodeFields)),
   ...repeated(GraphProto.initializer, initializers.map(initializerFields)),
   ...repeated(GraphProto.input, inputs.map(valueInfoFields)),
   ...repeated(GraphProto.output, outputs.map(valueInfoFields)),
+  ...repeated(GraphProto.valueInfo, values.map(valueInfoFields)),
 ];
 
 function stringEntries(tag: number, record: Readonly<Record<string, string | number>>): ProtoField[] {

@@ -3,7 +3,15 @@
 export const ModelProto = { irVersion: 1, producerName: 2, graph: 7, opsetImport: 8, metadataProps: 14 } as const;
 export const OperatorSetIdProto = { domain: 1, version: 2 } as const;
 export const StringStringEntryProto = { key: 1, value: 2 } as const;
-export const GraphProto = { node: 1, name: 2, initializer: 5, input: 11, output: 12, metadataProps: 16 } as const;
+export const GraphProto = {
+  node: 1,
+  name: 2,
+  initializer: 5,
+  input: 11,
+  output: 12,
+  valueInfo: 13,
+  metadataProps: 16,
+} as const;
 export const NodeProto = {
   input: 1,
   output: 2,

@@ -1,13 +1,15 @@
-import type { Compute, Step, Workspace } from '../../kernels/engine.js';
+import type { Compute, Workspace } from '../../kernels/engine.js';
+import type { Traced } from '../../kernels/graph/trace.js';
 import { inputError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 import { Decoding } from './decoding.js';
 import type { LanguageModel } from './model.js';
-import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
+import type { Sequence } from './packing.js';
+import { PlannedStep } from './planned-step.js';
 import { type Sample, type Sampling, sampleAnswers, selectTopTokens, type TopTokens } from './sampling.js';
-import { traceScores } from './scoring.js';
+import type { Scores } from './scoring.js';
 
 /**
  * A language model on the device, for the length of a task. It always uses the current weights, including a `Trainer`'s
@@ -15,17 +17,18 @@ import { traceScores } from './scoring.js';
  */
 export class LoadedModel {
   readonly decoding: Decoding;
-  #scoreStep: Step<typeof packedInputs, 'logProbs' | 'hits'> | undefined;
+  #scoreStep: PlannedStep<'logProbs' | 'hits'> | undefined;
 
   private constructor(
     readonly model: LanguageModel,
     readonly workspace: Workspace,
+    readonly memoryBytes: number | undefined,
   ) {
     this.decoding = new Decoding(workspace, model.decoder);
   }
 
   static async load(compute: Compute, model: LanguageModel, weights: Tensors): Promise<LoadedModel> {
-    return new LoadedModel(model, await compute.load({ ...(await model.frozen()), ...weights }));
+    return new LoadedModel(model, await compute.load({ ...(await model.frozen()), ...weights }), compute.memoryBytes);
   }
 
   weights(): Promise<Tensors> {
@@ -33,27 +36,46 @@ export class LoadedModel {
   }
 
   /** Samples answers to each prompt. A prompt must leave room in the context for at least one token. */
-  sample(prompts: readonly (readonly number[])[], sampling: Sampling): Promise<Sample[][]> {
-    const { decoder, tokenizer, name } = this.model;
+  async sample(prompts: readonly (readonly number[])[], sampling: Sampling): Promise<Sample[][]> {
+    const { decoder, tokenizer, name, checkpoint } = this.model;
     if (decoder.architecture.rewards)
       throw inputError(`${name} is a reward model: it scores answers, and writes none.`);
     const stops = [tokenizer.end, ...decoder.architecture.stops, ...(sampling.stops ?? [])];
-    return sampleAnswers(this.decoding, { ...decoder.architecture, stops }, prompts, sampling);
+    const samples = await sampleAnswers(this.decoding, { ...decoder.architecture, stops }, prompts, sampling);
+    // Decoding a quantised model rounds activations too, and training does not. At temperature 1 the log-probabilities
+    // are the policy's own and may enter a ratio, so they must be those that training computes.
+    const mayEnterRatio = (sampling.temperature ?? 1) === 1;
+    return checkpoint?.manifest.quantized && mayEnterRatio ? this.#rescore(prompts, samples) : samples;
+  }
+
+  async #rescore(prompts: readonly (readonly number[])[], samples: Sample[][]): Promise<Sample[][]> {
+    const scores = await this.score(
+      samples.flatMap((group, i) => group.map(({ answer }) => ({ prompt: prompts[i], answer }))),
+    );
+    let next = 0;
+    return samples.map((group) => group.map((sample) => ({ ...sample, logProbs: scores[next++].logProbs })));
+  }
+
+  /** A step that computes `body` from the model's scores, and takes no gradient. */
+  planStep<Output extends string>(body: (scores: Scores, batch: Traced) => Traced<Output>): PlannedStep<Output> {
+    const { model, workspace, memoryBytes } = this;
+    return new PlannedStep({
+      workspace,
+      memoryBytes,
+      models: [{ model, trains: false }],
+      body: (score, batch, trace) => body(score(model.decoder, new Pass(trace)), batch),
+    });
   }
 
   /** For each answer, the log-probability of each token, and how many of them were the model's first choice. */
   async score(sequences: readonly Sequence[]): Promise<{ logProbs: number[]; hits: number }[]> {
-    const { decoder } = this.model;
-    this.#scoreStep ??= this.workspace.step(packedInputs, (batch, trace) => {
-      const { logProbs, logits, mask } = traceScores(decoder, batch, new Pass(trace));
-      return {
-        logProbs,
-        hits: logits.argmax().gather(batch.at).equal(batch.targets).cast('float32').mul(mask).sum({ axis: 1 }),
-      };
-    });
+    this.#scoreStep ??= this.planStep(({ logProbs, likeliest, mask }, { targets }) => ({
+      logProbs,
+      hits: likeliest.equal(targets).cast('float32').mul(mask).sum({ axis: 1 }),
+    }));
     const scores = [];
-    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
-      const { logProbs, hits } = await this.#scoreStep(packed);
+    for await (const { members, outputs } of this.#scoreStep.run(sequences)) {
+      const { logProbs, hits } = outputs;
       for (const [i, { answer }] of members.entries()) {
         const start = i * logProbs.shape[1];
         scores.push({ logProbs: Array.from(logProbs.data.subarray(start, start + answer.length)), hits: hits.data[i] });
@@ -67,18 +89,14 @@ export class LoadedModel {
     sequences: readonly Sequence[],
     count: number,
   ): Promise<{ logProb: number; places: TopTokens[] }[]> {
-    const { decoder } = this.model;
-    const { vocabulary } = decoder.architecture;
-    const step = this.workspace.step(packedInputs, (batch, trace) => ({
-      all: traceScores(decoder, batch, new Pass(trace)).logits.logSoftmax(),
-    }));
+    const { vocabulary } = this.model.decoder.architecture;
+    const step = this.planStep(({ logits }) => ({ all: logits.logSoftmax() }));
     const results = [];
-    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
-      const { all } = await step(packed);
+    for await (const { members, packed, outputs } of step.run(sequences)) {
       for (const [i, { answer }] of members.entries()) {
         const rows = answer.map((_, t) => {
           const start = packed.at.data[i * packed.at.shape[1] + t] * vocabulary;
-          return all.data.subarray(start, start + vocabulary);
+          return outputs.all.data.subarray(start, start + vocabulary);
         });
         results.push({
           logProb: total(rows.map((row, t) => row[answer[t]])),
@@ -91,18 +109,15 @@ export class LoadedModel {
 
   /** The last-layer state at each token of each sequence but its last. */
   async states(sequences: readonly Sequence[]): Promise<number[][][]> {
-    const { decoder } = this.model;
-    const { width } = decoder.architecture;
-    const step = this.workspace.step(packedInputs, (batch, trace) => ({
-      states: traceScores(decoder, batch, new Pass(trace)).states,
-    }));
+    const { width } = this.model.decoder.architecture;
+    const step = this.planStep(({ states }) => ({ states }));
     const fullSequences = sequences.map(({ prompt: [first, ...rest], answer }) => ({
       prompt: [first],
       answer: [...rest, ...answer],
     }));
     const results = [];
-    for (const { members, packed } of packIntoBatches(fullSequences, decoder.architecture)) {
-      const { data, shape } = (await step(packed)).states;
+    for await (const { members, outputs } of step.run(fullSequences)) {
+      const { data, shape } = outputs.states;
       const stateAt = (position: number) => Array.from(data.subarray(position * width, (position + 1) * width));
       results.push(...members.map(({ answer }, i) => answer.map((_, t) => stateAt(i * shape[1] + t))));
     }
@@ -111,10 +126,8 @@ export class LoadedModel {
 
   /** The mean of the last-layer states of each text. */
   async meanStates(texts: readonly (readonly number[])[]): Promise<Float32Array[]> {
-    const { decoder } = this.model;
-    const { width } = decoder.architecture;
-    const step = this.workspace.step(packedInputs, (batch, trace) => {
-      const { states, mask } = traceScores(decoder, batch, new Pass(trace));
+    const { width } = this.model.decoder.architecture;
+    const step = this.planStep(({ states, mask }) => {
       const tokenMask = mask.reshape([...mask.shape, 1]);
       return {
         means: states
@@ -127,8 +140,8 @@ export class LoadedModel {
     // last.
     const sequences = texts.map(([first, ...rest]) => ({ prompt: [first], answer: [...rest, first] }));
     const results = [];
-    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
-      const { means } = await step(packed);
+    for await (const { members, outputs } of step.run(sequences)) {
+      const { means } = outputs;
       results.push(...members.map((_, i) => means.data.slice(i * width, (i + 1) * width) as Float32Array));
     }
     return results;

@@ -2,6 +2,9 @@ import { symbolic } from '../../kernels/graph/shape.js';
 import { range, total } from '../../shared/math.js';
 import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import type { Architecture } from './architecture.js';
+import { MAX_ELEMENTS, type MemoryPlan, type PassSize, planPlainPasses } from './memory-plan.js';
+
+export { MAX_ELEMENTS, maxTokensPerPass } from './memory-plan.js';
 
 /** Token ids. Only the answer is scored. Neither may be empty. */
 export interface Sequence {
@@ -31,13 +34,6 @@ export const packedInputs = {
 } as const;
 
 export type PackedBatch = Record<keyof typeof packedInputs, HostTensor>;
-
-/** The elements in the 128 MiB that WebGPU lets a buffer have. Both back ends keep to it, so that they batch alike. */
-export const MAX_ELEMENTS = 2 ** 25;
-
-/** How many tokens one pass may take. The second bound keeps a backward pass to a few gigabytes. */
-export const maxTokensPerPass = ({ width, inner, layers }: Architecture) =>
-  Math.floor(Math.min(MAX_ELEMENTS / Math.max(inner, 3 * width), 2 ** 24 / (width * layers)));
 
 /** Attention costs the square of a row's length, so sequences share one only for a prompt this long, and up to this size. */
 const PREFIX_SHARING = { minPrompt: 4, maxRow: 384 };
@@ -121,6 +117,7 @@ export function* packIntoBatches<S extends Sequence>(
   sequences: readonly S[],
   architecture: Architecture,
   choices = 1,
+  plan: MemoryPlan = planPlainPasses([architecture]),
 ): Generator<{ members: S[]; packed: PackedBatch }> {
   const maxScored = MAX_ELEMENTS / Math.max(architecture.vocabulary, choices * architecture.width);
   const rows: { members: S[]; length: number; scored: number }[] = [];
@@ -132,18 +129,25 @@ export function* packIntoBatches<S extends Sequence>(
     const sharesPrefix =
       previousPrompt.length >= PREFIX_SHARING.minPrompt &&
       commonPrefixLength(previousPrompt, prompt) === previousPrompt.length;
-    if (row && sharesPrefix && length <= PREFIX_SHARING.maxRow && row.scored + answer.length <= maxScored)
-      Object.assign(row, { members: [...row.members, sequence], length, scored: row.scored + answer.length });
+    const scored = (row?.scored ?? 0) + answer.length;
+    if (
+      row &&
+      sharesPrefix &&
+      length <= PREFIX_SHARING.maxRow &&
+      scored <= maxScored &&
+      plan.isWithinBudget({ rows: 1, time: length, scored })
+    )
+      Object.assign(row, { members: [...row.members, sequence], length, scored });
     else rows.push({ members: [sequence], length: prompt.length + answer.length, scored: answer.length });
   }
 
   const fits = (batch: typeof rows) => {
     const time = Math.max(...batch.map(({ length }) => length));
     const members = batch.flatMap((row) => row.members);
+    const size = { rows: batch.length, time, scored: total(batch.map(({ scored }) => scored)) };
     return (
-      batch.length * time <= maxTokensPerPass(architecture) &&
-      batch.length * architecture.heads * time ** 2 <= MAX_ELEMENTS &&
-      total(batch.map(({ scored }) => scored)) <= maxScored &&
+      plan.isWithinLimits(size) &&
+      plan.isWithinBudget(size) &&
       members.length * Math.max(...members.map(({ answer }) => answer.length)) * choices * architecture.width <=
         MAX_ELEMENTS
     );
@@ -151,6 +155,13 @@ export function* packIntoBatches<S extends Sequence>(
   for (const batch of splitIntoFittingBatches(rows, fits))
     yield { members: batch.flatMap((row) => row.members), packed: pack(batch.map((row) => row.members)) };
 }
+
+/** The size of a pass that any one of the sequences fits in. */
+export const measureLongest = (sequences: readonly Sequence[]): PassSize => ({
+  rows: 1,
+  time: sequences.reduce((longest, { prompt, answer }) => Math.max(longest, prompt.length + answer.length), 0),
+  scored: sequences.reduce((longest, { answer }) => Math.max(longest, answer.length), 0),
+});
 
 /** Bounds the search for a batch's end, and the size of a batch of very short rows. */
 const MAX_BATCH = 256;

@@ -2,18 +2,18 @@ import type { Step } from '../../kernels/engine.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import type { Dim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { InputTypes, Trace, Traced } from '../../kernels/graph/trace.js';
+import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { float32, type HostTensor, int32, type Tensors } from '../../shared/tensor/tensor.js';
 import { type ParameterSpecs, Pass, traceVariables, trainable } from '../nn/layer.js';
 import { GradientAccumulator } from '../training/gradient-accumulator.js';
 import { createScheduledOptimizer, type OptimizerSettings, type ScheduledOptimizer } from '../training/optimizers.js';
-import type { Architecture } from './architecture.js';
 import type { LoadedModel } from './loaded-model.js';
 import type { LanguageModel } from './model.js';
-import { ANSWER, packedInputs, packIntoBatches, padRows, SEQUENCES, type Sequence } from './packing.js';
-import { type Scores, traceScores } from './scoring.js';
+import { ANSWER, padRows, SEQUENCES, type Sequence } from './packing.js';
+import { PlannedStep } from './planned-step.js';
+import type { Scores } from './scoring.js';
 
 /** One number for the sequence, one for each token of its answer, or a fixed number for each token. */
 type LossColumn = number | readonly number[] | readonly (readonly number[])[];
@@ -80,7 +80,7 @@ function stackColumns(columns: readonly LossColumn[]): HostTensor {
  * Trains a loaded language model. An update may have any number of examples: their gradients accumulate on the device.
  */
 export class Trainer {
-  #accumulateStep: Step<InputTypes, string> | undefined;
+  #accumulateStep: PlannedStep<string> | undefined;
   #applyStep: Step<Record<never, never>> | undefined;
   /** One for each model that trains, with its tensors as the workspace names them. */
   readonly #parameterGroups: { tensors: ParameterSpecs; optimizer: ScheduledOptimizer }[];
@@ -131,13 +131,13 @@ export class Trainer {
     let exampleIndex = 0;
     const sampleColumns = examples[0]?.columns ?? {};
     const choices = Math.max(1, ...Object.values(sampleColumns).map((column) => Number(columnDims(column)[1] ?? 1)));
-    for (const { members, packed } of packIntoBatches(examples, this.#largestArchitecture(), choices)) {
-      this.#accumulateStep ??= this.#traceGradients(sampleColumns);
-      const columns = mapValues(sampleColumns, (_, name) =>
-        stackColumns(members.map((trainingExample) => trainingExample.columns[name])),
-      );
-      const dropoutSeed = int32([this.training.dropoutRandom?.below(2 ** 31) ?? 0], []);
-      const results = await this.#accumulateStep({ ...columns, ...packed, dropoutSeed });
+    const getInputs = (members: readonly TrainingExample[]) => ({
+      ...mapValues(sampleColumns, (_, name) => stackColumns(members.map(({ columns }) => columns[name]))),
+      dropoutSeed: int32([this.training.dropoutRandom?.below(2 ** 31) ?? 0], []),
+    });
+    if (examples.length > 0) this.#accumulateStep ??= this.#planGradients(sampleColumns);
+    for await (const { members, outputs: results } of this.#accumulateStep?.run(examples, { choices, getInputs }) ??
+      []) {
       const perExample = pickBy(results, ({ shape }) => shape.length > 0);
       for (const [name, { data }] of Object.entries(results))
         if (!(name in perExample)) totals[name] = (totals[name] ?? 0) + data[0];
@@ -161,41 +161,28 @@ export class Trainer {
     return this.loaded.workspace.read(Object.keys(this.#optimizerState));
   }
 
-  /** A batch must fit whichever model is largest in each respect. */
-  #largestArchitecture(): Architecture {
-    const architectures = [this.loaded, ...Object.values(this.training.companions ?? {})].map(
-      ({ model }) => model.decoder.architecture,
-    );
-    const maxOver = (key: 'width' | 'inner' | 'heads' | 'layers') =>
-      Math.max(...architectures.map((architecture) => architecture[key]));
-    return {
-      ...architectures[0],
-      width: maxOver('width'),
-      inner: maxOver('inner'),
-      heads: maxOver('heads'),
-      layers: maxOver('layers'),
-    };
-  }
-
-  #traceGradients(sampleColumns: LossColumns): Step<InputTypes, string> {
-    const { workspace, model } = this.loaded;
+  #planGradients(sampleColumns: LossColumns): PlannedStep<string> {
+    const { workspace, memoryBytes, model } = this.loaded;
     const { computeLoss, companions = {}, dropoutRandom } = this.training;
     const columns = mapValues(sampleColumns, (column) => ({
       dtype: 'float32' as const,
       shape: [SEQUENCES, ...columnDims(column)],
     }));
-    return workspace.step(
-      { ...columns, ...packedInputs, dropoutSeed: { dtype: 'int32', shape: [] } },
-      (batch, trace) => {
-        const pass = new Pass(trace, dropoutRandom && batch.dropoutSeed);
+    return new PlannedStep({
+      workspace,
+      memoryBytes,
+      models: [{ model, trains: true }, ...Object.values(companions)],
+      inputs: { ...columns, dropoutSeed: { dtype: 'int32', shape: [] } },
+      body: (score, batch, trace) => {
+        const trainingPass = new Pass(trace, dropoutRandom && batch.dropoutSeed);
         const companionScores = mapValues(companions, (other, name) =>
-          traceScores(other.model.decoder, batch, (other.trains ? pass : new Pass(trace)).within(name)),
+          score(other.model.decoder, (other.trains ? trainingPass : new Pass(trace)).within(name)),
         );
-        const totals = computeLoss(traceScores(model.decoder, batch, pass), batch, companionScores);
+        const totals = computeLoss(score(model.decoder, trainingPass), batch, companionScores);
         this.#accumulator.add(totals.loss);
         return totals;
       },
-    ) as Step<InputTypes, string>;
+    });
   }
 
   #traceOptimizerStep(): Step<Record<never, never>> {

@@ -6,6 +6,7 @@ import { createCpuBackend } from '../../kernels/cpu/backend.js';
 import { Engine } from '../../kernels/engine.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { readExpanded } from '../../kernels/mapped-tensors.js';
+import { range } from '../../shared/math.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import { toFloat16 } from '../../shared/tensor/float16.js';
 import { quantize } from '../../shared/tensor/quantize.js';
@@ -86,4 +87,33 @@ describe.each(['float16', 'bfloat16', 'int8', 'int4'])('%s weights', (name) => {
     if (name.startsWith('int')) expectClose(actual, expected, 2e-2);
     else expect(actual).toEqual(expected);
   });
+});
+
+test('a training step holds few expanded matrices at a time', async () => {
+  const [width, layers] = [1024, 48];
+  const { codes, scales } = quantize(new Float32Array(width * width).fill(1 / width), 'int4');
+  const stored = writeMapped('layers', [codes, scales, new Uint8Array(4 * layers)], {
+    name: 'int4',
+    scalesOffset: 4 + codes.length,
+  });
+  // The matrices overlap in the file, and differ only so that the trace does not merge them.
+  const matrices = range(layers).map((layer) => [
+    `w${layer}`,
+    { ...stored, shape: [width, width], offset: 4 + 4 * layer },
+  ]);
+  const input = randomTensor([2, width], 'x');
+  const grownBytes = await (await engineOf('cpu')).scope(async (compute) => {
+    const workspace = await compute.load(Object.fromEntries(matrices));
+    const step = workspace.step({ input }, (given, trace) => {
+      const y = matrices.reduce(
+        (h, [name]) => h.matmul(trace.variable(name), { transposeB: true }).tanh(),
+        given.input,
+      );
+      return gradients(y.sum(), { gradient: given.input });
+    });
+    const before = process.memoryUsage.rss();
+    await step({ input });
+    return process.memoryUsage.rss() - before;
+  });
+  expect(grownBytes).toBeLessThan((4 * width * width * layers) / 2);
 });
