@@ -1,8 +1,6 @@
-import { Pass } from '../nn/layer.js';
 import type { LoadedModel } from './loaded-model.js';
 import type { LanguageModel } from './model.js';
-import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
-import { traceScores } from './scoring.js';
+import type { Sequence } from './packing.js';
 
 /**
  * A prompt and a response as a reward model reads them, with the end token last unless the model takes it for
@@ -23,22 +21,12 @@ export function toRewardSequence(
 }
 
 /** A reward model's score for each sequence, and the last-layer state that the score was computed from. */
-export async function scoreWithRewardModel(
-  { model: { decoder }, workspace }: LoadedModel,
-  sequences: readonly Sequence[],
-) {
-  const { width } = decoder.architecture;
-  const step = workspace.step(
-    packedInputs,
-    (batch, trace) => {
-      const { states, logits, byToken } = traceScores(decoder, batch, new Pass(trace));
-      return { states, rewards: byToken(logits.reshape([-1])) };
-    },
-    { of: decoder, settings: 'rewards' },
-  );
+export async function scoreWithRewardModel(loaded: LoadedModel, sequences: readonly Sequence[]) {
+  const { width } = loaded.model.decoder.architecture;
+  const step = loaded.planStep(({ states, logits, byToken }) => ({ states, rewards: byToken(logits.reshape([-1])) }));
   const results: { reward: number; state: number[] }[] = [];
-  for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
-    const { states, rewards } = await step(packed);
+  for await (const { members, outputs } of step.run(sequences)) {
+    const { states, rewards } = outputs;
     for (const [i, { answer }] of members.entries()) {
       const last = i * rewards.shape[1] + answer.length - 1;
       results.push({

@@ -39,7 +39,7 @@ const largestGap = (a, b) => a.data.reduce((largest, value, i) => Math.max(large
 async function expectNearlyGreedy(loaded, prompts, answers) {
   const sequences = prompts.map((prompt, i) => ({ prompt, answer: answers[i] }));
   for (const { logProb, places } of await loaded.alternatives(sequences, 1))
-    expect(total(places.map(({ logProbs }) => logProbs[0])) - logProb).toBeLessThan(0.1);
+    expect(total(places.map(({ chances }) => Math.log(chances[0]))) - logProb).toBeLessThan(0.1);
 }
 
 /**

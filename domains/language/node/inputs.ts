@@ -56,6 +56,19 @@ async function loadPublicPool(job: Job, { loadData }: ImportOptions<TextRows>, t
   return { rows: subsetRows(train, keptRows), digest };
 }
 
+/** A loss that compares two passes over the same tokens would take the difference of their masks for a change of policy. */
+function listUnusedDropout(job: Job, checkpoints: ReadonlyMap<string, LanguageCheckpoint>): string[] {
+  const hasDropout = (key: string, model: LanguageOptions) =>
+    (model.name === 'pretrained' && model.lora && model.lora.dropout) ||
+    checkpoints.get(key)?.manifest.adapter?.dropout;
+  return [...listModels(job)]
+    .filter(([key, model]) => hasDropout(key, model as LanguageOptions))
+    .map(
+      ([key]) =>
+        `The LoRA dropout of ${describeModelKey(key)} applies only to supervised steps, and not to those of "${job.method.name}" itself.`,
+    );
+}
+
 export async function importLanguageInputs(
   { job, definition }: ResolvedJob,
   { test }: ServerData<TextRows>,
@@ -70,6 +83,7 @@ export async function importLanguageInputs(
   const sharedRecords = definition.needs?.pool ? pool?.rows.records : undefined;
   return {
     job,
+    notes: definition.trains === 'language' ? listUnusedDropout(job, checkpoints) : [],
     schema: LANGUAGE_SCHEMA,
     assets: { checkpoints, publicPool: pool?.rows.records },
     publicRows: pool?.rows,

@@ -43,6 +43,8 @@ export async function importAdapter(
   const { metadata } = await readSafetensorsHeader(path);
   const origin = findBaseOrigin(source, peft);
   const base = await openBase(origin, metadata.base ? JSON.parse(metadata.base) : undefined);
+  if (base.adapter)
+    throw inputError(`The base of the adapter ${source.origin} is itself an adapter. Merge ${origin} first.`);
 
   const reward = peft.task_type === 'SEQ_CLS' || undefined;
   const config = reward && !metadata.covey ? markHeadAsFromTransformers(base.config, origin) : base.config;
