@@ -1,6 +1,6 @@
 import { concat } from './concat.js';
 import { maskLogits } from './functions.js';
-import { partialGradient } from './fused-gradients.js';
+import { setFusedGradient } from './fused-gradients.js';
 import { attentionOperands, type VisibilityRule } from './fused-ops.js';
 import { type Dim, sameDim, sameShape } from './shape.js';
 import type { Tensor, Trace } from './tensor.js';
@@ -105,16 +105,11 @@ function traceFusedAttention(trace: Trace, operands: readonly Tensor[], rule: Vi
     return swapHeadsAndTime(composeAttention(q, k, v, { ends: column(0), causal: rule.causal, window }));
   };
   const result = trace.node({ kind: 'fused', name: 'attention', ...rule }, operands, operands[0]);
-  trace.customGradients.set(result, (resultGradient, position) => {
-    const gradient = trace.node(
-      { kind: 'fused', name: 'attentionGradient', of: attentionOperands[position], ...rule },
-      [...operands, result, resultGradient],
-      operands[position],
-    );
-    const composeGradient = (args: readonly Tensor[]) =>
-      partialGradient(compose, args.slice(0, operands.length), args[args.length - 1], position);
-    trace.customGradients.set(gradient, (outer, by) => partialGradient(composeGradient, gradient.args, outer, by));
-    return gradient;
-  });
+  setFusedGradient(
+    result,
+    compose,
+    (position) => ({ kind: 'fused', name: 'attentionGradient', of: attentionOperands[position], ...rule }),
+    [result],
+  );
   return result;
 }

@@ -1,3 +1,4 @@
+import { normalize } from './normalization.js';
 import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
 import type { Operand, Tensor } from './tensor.js';
 
@@ -36,11 +37,29 @@ export function oneHot(indices: Tensor, classes: Dim): Tensor {
 
 /** One loss for each row: `logits` is [..., classes] and `labels` is [...]. */
 export function crossEntropy(logits: Tensor, labels: Tensor): Tensor {
-  return logits
-    .logSoftmax()
-    .mul(oneHot(labels, logits.shape[logits.rank - 1]))
-    .sum({ axis: -1 })
-    .neg();
+  const { trace } = logits;
+  const rows = logits.shape.slice(0, -1);
+  const targets = () => oneHot(labels, logits.shape[logits.rank - 1]);
+  const isFusable = logits.dtype === 'float32' && labels.dtype === 'int32' && sameShape(labels.shape, rows);
+  if (!trace.fuses('crossEntropy') || !isFusable) return logits.logSoftmax().mul(targets()).sum({ axis: -1 }).neg();
+  const losses = trace.node({ kind: 'fused', name: 'crossEntropy' }, [logits, labels], {
+    dtype: 'float32',
+    shape: rows,
+  });
+  trace.customGradients.set(losses, (gradient) => {
+    // A label that is no class has a loss of 0, as it has above.
+    const isClass = labels.greater(-1).mul(
+      trace
+        .length(logits.shape[logits.rank - 1])
+        .cast('int32')
+        .greater(labels),
+    );
+    return logits
+      .softmax()
+      .sub(targets())
+      .mul(gradient.where(isClass, 0).reshape([...rows, 1]));
+  });
+  return losses;
 }
 
 /** x * sigmoid(inner), with a custom derivative. `innerDerivative` is d inner / d x. */
@@ -114,12 +133,22 @@ export function erf(x: Tensor): Tensor {
 
 /** Shifts and scales to a mean of 0 and a variance of 1 along `axis`. */
 export function standardize(x: Tensor, axis: number | readonly number[], epsilon: number): Tensor {
+  const axes = new Set([axis].flat().map((each) => x.axis(each)));
+  const first = Math.min(...axes);
+  if (x.trace.fuses('normalize') && x.dtype === 'float32' && first + axes.size === x.rank)
+    return normalize(x.reshape([...x.shape.slice(0, first), -1]), { centered: true, epsilon }).reshape(x.shape);
   const reduction = { axis, keepDims: true };
   return x.sub(x.mean(reduction)).div(x.variance(reduction).add(epsilon).sqrt());
 }
 
 /** log(sum(exp(x))) along the last axis, which is kept with a length of 1. */
 export function logSumExp(x: Tensor): Tensor {
+  const { trace, dtype, shape } = x;
+  if (trace.fuses('logSumExp') && dtype === 'float32') {
+    const result = trace.node({ kind: 'fused', name: 'logSumExp' }, [x], { dtype, shape: shape.with(-1, 1) });
+    trace.customGradients.set(result, (gradient) => x.softmax().mul(gradient));
+    return result;
+  }
   const largest = x.max({ axis: -1, keepDims: true }).stopGradient();
   return x.sub(largest).exp().sum({ axis: -1, keepDims: true }).log().add(largest);
 }

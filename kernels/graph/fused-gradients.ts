@@ -1,16 +1,39 @@
 import { gradients } from './autodiff.js';
+import type { FusedOp } from './fused-ops.js';
 import type { Tensor } from './tensor.js';
 import { collectAncestors } from './trace.js';
 
+/** A fused op's function, in primitives. */
+type Composition = (args: readonly Tensor[]) => Tensor;
+
 /**
- * From the gradient of `compose(args)`, gives that of the argument at `position` in primitives. A fused gradient op is
- * differentiated this way, so second derivatives need no kernels of their own.
+ * Makes a fused op the gradient of `result`. That op takes the arguments of `result`, then `saved`, and last the gradient of
+ * `result`. It is itself differentiated through `compose`, so second derivatives need no kernels of their own.
+ */
+export function setFusedGradient(
+  result: Tensor,
+  compose: Composition,
+  gradientOp: (position: number) => FusedOp,
+  saved: readonly Tensor[] = [],
+): void {
+  const { trace, args } = result;
+  trace.customGradients.set(result, (resultGradient, position) => {
+    const gradient = trace.node(gradientOp(position), [...args, ...saved, resultGradient], args[position]);
+    const composeGradient: Composition = (operands) =>
+      partialGradient(compose, operands.slice(0, args.length), operands[operands.length - 1], position);
+    trace.customGradients.set(gradient, (outer, by) => partialGradient(composeGradient, gradient.args, outer, by));
+    return gradient;
+  });
+}
+
+/**
+ * From the gradient of `compose(args)`, gives that of the argument at `position`.
  *
  * The arguments may depend on each other, and `gradients` would follow those paths too. So it works on placeholders, for which
  * the real tensors are then substituted.
  */
-export function partialGradient(
-  compose: (args: readonly Tensor[]) => Tensor,
+function partialGradient(
+  compose: Composition,
   args: readonly Tensor[],
   resultGradient: Tensor,
   position: number,

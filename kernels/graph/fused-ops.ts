@@ -2,20 +2,37 @@
  * Operations that a back end may compute in one kernel. Each has a function that traces it if `trace.fuses` says so, and
  * otherwise composes it from primitives. The reference back end fuses nothing, so it checks the kernels independently.
  */
-export type FusedOp = { kind: 'fused' } & (
-  | /**
-   * (queries, keys, values, visibility) to the queries' shape. The first three are [batch, time, heads, width], and query
-   * head h reads key-value head floor(h / group size). The queries are already scaled.
-   */
-  ({ name: 'attention' } & VisibilityRule)
-  /** (queries, keys, values, visibility, result, result's gradient) to the gradient of one of the first three. */
-  | ({ name: 'attentionGradient'; of: AttentionOperand } & VisibilityRule)
-);
+export type FusedOp = { kind: 'fused' } & (AttentionOp | RowOp);
 
 export type FusedOpOf<Name extends FusedOp['name']> = Extract<FusedOp, { name: Name }>;
 
 /** What a back end declares that it fuses. It then also computes the ops that the gradient needs. */
-export type FusedOpName = 'attention';
+export type FusedOpName = Exclude<FusedOp['name'], `${string}Gradient`>;
+
+/**
+ * Queries, keys and values are [batch, time, heads, width], and query head h reads key-value head floor(h / group size).
+ * The queries are already scaled.
+ */
+type AttentionOp =
+  /** (queries, keys, values, visibility) to the queries' shape. */
+  | ({ name: 'attention' } & VisibilityRule)
+  /** (queries, keys, values, visibility, result, result's gradient) to the gradient of one of the first three. */
+  | ({ name: 'attentionGradient'; of: AttentionOperand } & VisibilityRule)
+  /** (queries, keys, values, cached keys, cached values, entries, lengths). See `attendToIndexedCache`. It has no gradient. */
+  | { name: 'cachedAttention'; window?: number };
+
+/** These work along the last axis. */
+type RowOp =
+  /** (x) to x / sqrt(mean(x²) + epsilon), after subtracting the mean if `centered` is set. */
+  | { name: 'normalize'; centered: boolean; epsilon: number }
+  /** (x, result's gradient) */
+  | { name: 'normalizeGradient'; centered: boolean; epsilon: number }
+  /** (logits) to one value for each row. */
+  | { name: 'logSumExp' }
+  /** (logits, labels) to one loss for each row. */
+  | { name: 'crossEntropy' }
+  /** (logits, rows, uniforms). See `sampleRows`. It has no gradient. */
+  | { name: 'sample' };
 
 export const attentionOperands = ['queries', 'keys', 'values'] as const;
 export type AttentionOperand = (typeof attentionOperands)[number];

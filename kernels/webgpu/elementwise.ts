@@ -1,6 +1,6 @@
 import { mix32 } from '../../shared/random/seeded.js';
 import { type BinaryOp, type GraphNode, HASH_MULTIPLIERS, type Op, type UnaryOp } from '../graph/ir.js';
-import { requireFixedDim } from '../graph/shape.js';
+import { type Dim, multiplyDims, requireFixedDim, sameShape } from '../graph/shape.js';
 import { broadcastSourceIndex, type ElementReader, literal, ravel, scalarType, u32, unravel } from './wgsl.js';
 
 /** Ops that only rearrange or generate values, so that computing one again costs only index arithmetic. */
@@ -110,4 +110,23 @@ export function elementExpression(
     default:
       throw new RangeError(`"${op.kind}" needs a kernel of its own`);
   }
+}
+
+const isMultipleOf4 = (dim: Dim) => (typeof dim === 'number' ? dim : dim.factor) % 4 === 0;
+
+/** Reads four elements of an expression node in one load, if it is a slice or a multiple of something that can be read so. */
+export function vectorReader(
+  { op, shape }: GraphNode,
+  args: readonly GraphNode[],
+  reads: readonly ElementReader[],
+): ElementReader['vector'] {
+  const vector = reads[0]?.vector;
+  if (!vector) return undefined;
+  if (op.kind === 'binary' && op.f === 'mul' && args[1].shape.length === 0 && sameShape(args[0].shape, shape))
+    return (index) => `(${vector(index)} * ${reads[1]('0u')})`;
+  if (op.kind !== 'slice') return undefined;
+  const [run, wholeRun] = [shape, args[0].shape].map((dims) => multiplyDims(dims.slice(op.axis)));
+  const offset = multiplyDims([op.start, ...shape.slice(op.axis + 1)]);
+  if (![run, wholeRun, offset].every(isMultipleOf4)) return undefined;
+  return (index) => vector(`(${index}) / ${u32(run)} * ${u32(wholeRun)} + (${index}) % ${u32(run)} + ${u32(offset)}`);
 }

@@ -1,11 +1,12 @@
-import { findConsumers, type Graph } from '../graph/ir.js';
+import { findConsumers, type Graph, type GraphNode } from '../graph/ir.js';
 import {
   chooseStoredNodes,
   getKernelContents,
   isAligned,
+  isAttentionGradient,
   isProducer,
   isUploaded,
-  MAX_READS,
+  maxReads,
 } from './materialization.js';
 
 /** Which nodes each kernel computes, and the order of the kernels. */
@@ -26,7 +27,8 @@ export interface FusionPlan {
 /** A scatter binds its values and two lists, whatever its indices were computed from. */
 const SCATTER_READS = 3;
 
-export function planFusion(graph: Graph): FusionPlan {
+/** `fitsPrologue` says whether a node is small enough for each workgroup of a product to compute it for itself. */
+export function planFusion(graph: Graph, fitsPrologue: (node: GraphNode) => boolean): FusionPlan {
   const { nodes } = graph;
   const consumers = findConsumers(graph);
   const stored = chooseStoredNodes(graph, consumers);
@@ -41,14 +43,21 @@ export function planFusion(graph: Graph): FusionPlan {
   };
   const boundBuffers = (id: number) => getKernelContents(graph, stored, id).bound;
 
+  /** As an epilogue, a node such as silu(gate) * up would make one product wait for the other. As a prologue it does not. */
+  const isBetterAsPrologue = (id: number) =>
+    fitsPrologue(nodes[id]) &&
+    boundBuffers(id).filter((source) => isProducer(nodes[source])).length > 1 &&
+    [...findConsumerKernels(id).keys()].every((consumer) => nodes[consumer]?.op.kind === 'matmul');
+
   const producers = new Map<number, number>();
   // If two producers could take the same epilogue the later one does, since the epilogue cannot run before it anyway.
   for (const id of [...stored].sort((a, b) => b - a)) {
-    if (!isProducer(nodes[id])) continue;
+    if (!isProducer(nodes[id]) || isAttentionGradient(nodes[id])) continue;
     const [[epilogue, aligned] = [], ...others] = findConsumerKernels(id);
     if (epilogue === undefined || !aligned || others.length > 0 || producers.has(epilogue)) continue;
+    if (isBetterAsPrologue(epilogue)) continue;
     const reads = nodes[id].op.kind === 'scatterAdd' ? SCATTER_READS : boundBuffers(id).length;
-    if (boundBuffers(epilogue).length - 1 + reads <= MAX_READS) producers.set(epilogue, id);
+    if (boundBuffers(epilogue).length - 1 + reads <= maxReads(nodes[id])) producers.set(epilogue, id);
   }
   for (const id of producers.values()) stored.delete(id);
 
@@ -85,6 +94,8 @@ function findInPlaceUpdates(
     const variableNode = variables.get(name);
     const runPosition = runPositions.get(id);
     if (runPosition === undefined || graph.splices.some(({ variable }) => variable === variableNode)) continue;
+    // It may be computed earlier than its place in the order, with the other gradients of its attention.
+    if (isAttentionGradient(graph.nodes[id])) continue;
     const readsBeforeWrite = ([consumer, aligned]: [number, boolean]) =>
       consumer === id ? aligned : (runPositions.get(consumer) ?? Infinity) < runPosition;
     if (variableNode === undefined || [...findConsumerKernels(variableNode)].every(readsBeforeWrite))

@@ -1,12 +1,18 @@
-import { mapValues } from '../../shared/objects.js';
-import type { Graph } from '../graph/ir.js';
+import type { DType } from '../../shared/tensor/tensor.js';
+import { type Graph, getResultNodes } from '../graph/ir.js';
 import { type Dim, multiplyDims, type Sizes } from '../graph/shape.js';
+import { lowerAttentionGradients } from './fused/attention.js';
 import { lowerFusedOp } from './fused/lower.js';
 import { planFusion } from './fusion.js';
 import { lowerPrimitive } from './lower-primitive.js';
-import { isUploaded } from './materialization.js';
-import { spliceKernel } from './reductions.js';
-import { type EmitTemporary, generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
+import { isAttentionGradient, isUploaded } from './materialization.js';
+import { groupIntoDispatches } from './merging/dispatches.js';
+import { extendEpilogues } from './merging/epilogues.js';
+import { describeUsage } from './merging/part-usage.js';
+import { fitsPrologue, inlinePrologues } from './merging/prologues.js';
+import { type EmitTemporary, generateShader, type Kernel, type KernelBuilder, type KernelPart } from './shader.js';
+import { simplify } from './simplify.js';
+import { spliceKernel } from './splice.js';
 import type { KernelTuning } from './tuning.js';
 import { perElementKernel } from './wgsl.js';
 
@@ -23,56 +29,75 @@ export interface KernelPlan {
   sizeNames: string[];
 }
 
-/** Fuses a graph and generates the shader of each kernel. */
+/** Fuses a graph and generates its shaders. The plan is right for sizes up to those of `sizeClass`. */
 export function planKernels(graph: Graph, tuning: KernelTuning, sizeClass: Sizes = {}): KernelPlan {
-  const { nodes } = graph;
-  // A result that is only reshaped has the same bytes as its source.
-  const skipReshape = (id: number) => (nodes[id].op.kind === 'reshape' ? nodes[id].args[0] : id);
-  const [outputs, updates] = [graph.outputs, graph.updates].map((ids) => mapValues(ids, skipReshape));
-  const { stored, order, producers, inPlace } = planFusion({ ...graph, outputs, updates });
+  const { parts, variables, results, kept, ...scope } = lowerGraph(graph, tuning, sizeClass);
   const dims = Object.values(graph.inputs).flatMap(({ shape }) => shape);
   const sizeNames = [...new Set(dims.flatMap((dim) => (typeof dim === 'number' ? [] : dim.names)))];
-  const variableNodes = nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[id, op.name] as const] : []));
-  const variables = new Map([...variableNodes, ...inPlace]);
-  const plan: KernelPlan = { kernels: [], temporaries: new Map(), variables, results: new Map(), sizeNames };
+  const context = { ...scope, sizeNames, sizeClass };
 
+  const usages = parts.map((part) => describeUsage(context, part));
+  const merged = extendEpilogues(context, inlinePrologues(context, usages, kept, tuning));
+  const kernels = groupIntoDispatches(context, merged).map((dispatch) => generateShader(context, dispatch));
+  const written = new Set(kernels.flatMap(({ writes }) => writes));
+  const temporaries = new Map([...scope.temporaries].filter(([slot]) => written.has(slot)));
+  return { kernels, temporaries, variables, results, sizeNames };
+}
+
+/** The parts that compute a graph, in an order in which they could run one at a time, and the slots between them. */
+function lowerGraph(original: Graph, tuning: KernelTuning, sizeClass: Sizes) {
+  const { simplified: graph, sourceOf } = simplify(original);
+  const { nodes } = graph;
+  const { stored, order, producers, inPlace } = planFusion(graph, (node) => fitsPrologue(node, tuning, sizeClass));
+  const oldValues = new Map(nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[op.name, id] as const] : [])));
+  const variables = new Map([...[...oldValues].map(([name, id]) => [id, name] as const), ...inPlace]);
+  const aliases = new Map([...inPlace].map(([id, name]) => [id, oldValues.get(name) ?? id]));
   const buffers = new Map([...stored].map((id) => [id, nodes[id].dtype]));
-  let current = 0;
-  const emit = (target: KernelTarget, count: Dim, build: KernelBuilder) => {
-    plan.kernels.push({ ...generateShader({ nodes, buffers, sizeNames }, target, build), nodes: [current] });
-    if (!variables.has(target.writes)) plan.temporaries.set(target.writes, count);
-  };
-  const emitTemporary: EmitTemporary = (dtype, count, build) => {
-    const writes = nodes.length + buffers.size;
-    buffers.set(writes, dtype);
-    emit({ writes }, count, build);
-    return writes;
-  };
+  const temporaries = new Map(order.filter((id) => !inPlace.has(id)).map((id) => [id, multiplyDims(nodes[id].shape)]));
 
-  for (const writes of order) {
-    const producer = producers.get(writes);
-    const overwrites = variableNodes.find(([, name]) => name === inPlace.get(writes))?.[0];
-    const id = producer ?? writes;
-    current = id;
-    const lower = nodes[id].op.kind === 'fused' ? lowerFusedOp : lowerPrimitive;
-    const build = lower(graph, id, tuning, emitTemporary, sizeClass);
-    emit({ writes, producer, overwrites }, multiplyDims(nodes[writes].shape), build);
+  const parts: KernelPart[] = [];
+  const addTemporary = (dtype: DType, count: Dim) => {
+    const slot = nodes.length + buffers.size;
+    buffers.set(slot, dtype);
+    temporaries.set(slot, count);
+    return slot;
+  };
+  const emitterFor =
+    (node: number): EmitTemporary =>
+    (dtype, count, build) => {
+      const slot = addTemporary(dtype, count);
+      parts.push({ node, build, results: [slot], epilogue: [] });
+      return slot;
+    };
+
+  const attentionGradients = order.filter((id) => isAttentionGradient(nodes[id]));
+  for (const id of order) {
+    if (isAttentionGradient(nodes[id])) {
+      const siblings = attentionGradients.filter((other) => String(nodes[other].args) === String(nodes[id].args));
+      if (id === siblings[0]) parts.push(...lowerAttentionGradients(graph, siblings, tuning, addTemporary));
+      continue;
+    }
+    const node = producers.get(id) ?? id;
+    const lower = nodes[node].op.kind === 'fused' ? lowerFusedOp : lowerPrimitive;
+    const build = lower(graph, node, tuning, emitterFor(node), sizeClass);
+    parts.push({ node, build, results: [node], epilogue: node === id ? [] : [id] });
   }
-  for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
-    const id = skipReshape(result);
-    current = id;
+
+  const results = new Map<number, number>();
+  for (const result of new Set([...Object.values(original.outputs), ...Object.values(original.updates)])) {
+    const id = sourceOf(result);
     const count = multiplyDims(nodes[id].shape);
     const copy: KernelBuilder = (reader) =>
       perElementKernel(count, `put(i, ${reader(id)('i')});`, tuning.elementsPerThread);
     // A variable may be overwritten before it is copied, so one that is itself a result goes through a temporary.
-    plan.results.set(result, isUploaded(nodes[id]) ? emitTemporary(nodes[id].dtype, count, copy) : id);
+    results.set(result, isUploaded(nodes[id]) ? emitterFor(id)(nodes[id].dtype, count, copy) : id);
   }
-  // Last, so that every other kernel has read the variables as they were.
-  for (const { variable, values, start } of graph.splices) {
-    current = values;
-    emit({ writes: variable }, 0, (reader) =>
-      spliceKernel(nodes[variable].shape, nodes[values].shape, reader(values), reader(start)),
-    );
+  // Last, so that every other part reads the variables as they were.
+  for (const { variable, values, start } of original.splices) {
+    const build: KernelBuilder = (reader) =>
+      spliceKernel(nodes[variable].shape, nodes[values].shape, reader(sourceOf(values)), reader(start));
+    parts.push({ node: values, build, results: [variable], epilogue: [] });
   }
-  return plan;
+  const kept = new Set([...getResultNodes(graph), ...results.values()]);
+  return { nodes, buffers, aliases, temporaries, parts, variables, results, kept };
 }

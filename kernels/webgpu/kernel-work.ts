@@ -24,6 +24,7 @@ export function estimateWork({ nodes }: Graph, id: number, sizes: Sizes): number
     case 'fused':
       // Attention is the costliest: it takes two products of each query with each key, and its gradient a few more.
       if (op.name.startsWith('attention')) return 4 * countElements(first) * second[1];
+      if (op.name === 'cachedAttention') return 2 * countElements(first) * (second[1] + operands[5][1]);
       return WORK_PER_ELEMENT * countElements(first);
     case 'gather':
       return WORK_PER_ELEMENT * countElements(result);

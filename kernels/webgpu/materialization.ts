@@ -3,8 +3,8 @@ import { type Graph, type GraphNode, isLeaf } from '../graph/ir.js';
 import { multiplyDims, sameDim } from '../graph/shape.js';
 import { isExpression, isView } from './elementwise.js';
 
-/** WebGPU guarantees 8 storage buffers to a shader. One is written. */
-export const MAX_READS = 7;
+/** WebGPU guarantees this many storage buffers to a shader. */
+export const MAX_BUFFERS = 8;
 /** Bounds the size of a fused shader, and with it the time to compile it. */
 const MAX_FUSED = 48;
 /** Up to this many operations on one buffer are cheaper to repeat for each reader than to store. */
@@ -15,6 +15,31 @@ export const isUploaded = ({ op }: GraphNode) => isLeaf(op) || op.kind === 'lite
 
 /** Whether the node needs a specialised kernel, as a matmul or a reduction does. */
 export const isProducer = (node: GraphNode) => !isExpression(node) && !isUploaded(node);
+
+/** The gradients of attention are computed together, two results to a kernel. */
+export const isAttentionGradient = ({ op }: GraphNode) => op.kind === 'fused' && op.name === 'attentionGradient';
+
+export const maxReads = (node: GraphNode) => MAX_BUFFERS - (isAttentionGradient(node) ? 2 : 1);
+
+/** From this size on, adding a constant costs a score more precision than the tests allow. */
+const MIN_MASK_FACTOR = 1e4;
+
+/**
+ * Whether the node may be a bias such as `(1 - mask) * -1e30`, as imported models have. It must not share a shader with the
+ * sum that it goes into: a compiler may multiply it out, and `score - 1e30 + mask * 1e30` loses the score.
+ */
+export function isMaskBias(nodes: readonly GraphNode[], id: number): boolean {
+  const { op, args } = nodes[id];
+  const isHuge = ({ op: factor }: GraphNode) => factor.kind === 'constant' && Math.abs(factor.value) >= MIN_MASK_FACTOR;
+  return op.kind === 'binary' && op.f === 'mul' && args.some((arg) => isHuge(nodes[arg]));
+}
+
+/** How often a specialised kernel reads each element of an argument, roughly. */
+function countReads({ op }: GraphNode): number {
+  if (op.kind === 'reduce') return 1;
+  if (op.kind !== 'fused') return Infinity;
+  return op.name === 'attention' || op.name === 'attentionGradient' || op.name === 'cachedAttention' ? 2 : 1;
+}
 
 const pointwise = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'reshape', 'broadcast']);
 
@@ -49,7 +74,7 @@ export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<numb
     const evaluationsByConsumer = (consumer: number) => {
       if (consumer < 0) return Infinity;
       const node = nodes[consumer];
-      if (!isExpression(node) && node.op.kind !== 'reduce') return Infinity;
+      if (!isExpression(node)) return countReads(node);
       if (pointwise.has(node.op.kind) && !isAligned(node, nodes[id])) return Infinity;
       return isView(node) && !isStoredView(consumer) ? countEvaluations(consumer) : 1;
     };
@@ -74,6 +99,7 @@ export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<numb
     });
   const isWorthStoring = (id: number) => {
     if (isView(nodes[id])) return isStoredView(id);
+    if (isMaskBias(nodes, id)) return true;
     const evaluations = countEvaluations(id);
     if (evaluations <= 1) return false;
     const { bound } = contents(id);
@@ -86,7 +112,7 @@ export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<numb
   const keepWithinLimits = (id: number) => {
     for (const arg of nodes[id].args.toSorted((a, b) => contents(b).size - contents(a).size)) {
       const { size, bound } = contents(id);
-      if (size > MAX_FUSED || bound.length > MAX_READS || countOperations(arg) > MAX_FUSED) stored.add(arg);
+      if (size > MAX_FUSED || bound.length > maxReads(nodes[id]) || countOperations(arg) > MAX_FUSED) stored.add(arg);
     }
   };
 
@@ -97,7 +123,7 @@ export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<numb
   // Storing a node for one reader's sake may have given an earlier reader one buffer too many.
   for (let before = 0; before < stored.size; ) {
     before = stored.size;
-    for (const id of stored) if (contents(id).bound.length > MAX_READS) keepWithinLimits(id);
+    for (const id of stored) if (contents(id).bound.length > maxReads(nodes[id])) keepWithinLimits(id);
   }
   return stored;
 }

@@ -60,9 +60,6 @@ export function broadcastTargetIndex(shape: Shape, source: Shape, index: string)
   return ravel(unravel(index, part), whole);
 }
 
-/** A guess at a length, for choices that must be made before the sizes are known. */
-export const estimateDim = (dim: Dim) => (typeof dim === 'number' ? dim : dim.factor * 32 ** dim.names.length);
-
 /** Reads a node: takes a WGSL expression for a row-major index, and gives one for the value there. */
 export interface ElementReader {
   (index: string): string;

@@ -4,6 +4,8 @@ import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
 import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';
 
+export { selectTopTokens, type TopTokens } from './token-choice.js';
+
 export interface Sampling {
   /** The number of answers to each prompt. */
   readonly count: number;
@@ -35,37 +37,6 @@ export interface Sample {
 /** The most elements in one batch's key-value cache, over all layers. */
 const MAX_CACHE_ELEMENTS = 2 ** 27;
 
-/** Some tokens, and the probability of each. */
-export interface TopTokens {
-  readonly tokens: readonly number[];
-  readonly chances: readonly number[];
-}
-
-/** The `count` likeliest tokens, best first. Ties go to the lower id. */
-export function selectTopTokens(logProbs: ArrayLike<number>, count = 1): TopTokens {
-  const tokens: number[] = [];
-  for (let token = 0, threshold = -Infinity; token < logProbs.length; token++) {
-    if (tokens.length === count && !(logProbs[token] > threshold)) continue;
-    tokens.splice(tokens.findLastIndex((other) => logProbs[other] >= logProbs[token]) + 1, 0, token);
-    tokens.length = Math.min(tokens.length, count);
-    threshold = logProbs[tokens[tokens.length - 1]];
-  }
-  return { tokens, chances: tokens.map((token) => Math.exp(logProbs[token])) };
-}
-
-/**
- * Samples by inverting the distribution function, so that back ends which agree on the probabilities draw the same
- * token.
- */
-function sampleToken(logProbs: ArrayLike<number>, uniform: number): number {
-  let remainingMass = uniform;
-  for (let token = 0; token < logProbs.length; token++) {
-    remainingMass -= Math.exp(logProbs[token]);
-    if (remainingMass <= 0) return token;
-  }
-  return selectTopTokens(logProbs).tokens[0];
-}
-
 /** Draws `count` answers to each prompt. Each has a random stream of its own, so batching does not change it. */
 export async function sampleAnswers(
   decoding: Decoding,
@@ -95,24 +66,24 @@ export async function sampleAnswers(
   };
 
   for (const batch of splitIntoFittingBatches(range(prompts.length), fits)) {
-    await decoding.reset(batch.length, countSlots(batch));
-    // Answers share a row of the cache for as long as their tokens agree. A row is copied when they diverge, and
-    // dropped when they end.
+    await decoding.reset(batch.length, countSlots(batch), batch.length * count);
+    // Answers share a row of the cache for as long as their tokens agree. A row branches when they diverge, and
+    // is dropped when they end.
     let rows = batch.map((i) => ({ inputs: prompts[i], members: drafts[i] }));
     while (rows.length > 0) {
-      const next = await decoding.feed(
+      const draws = await decoding.draw(
         rows.map(({ inputs }) => inputs),
-        temperature || 1,
+        rows.map(({ members }) => members.map(({ stream }) => stream.uniform())),
+        temperature,
       );
       const branches = rows.flatMap(({ members }, parent) => {
-        const logProbs = next.logProbs.data.subarray(parent * vocabulary, (parent + 1) * vocabulary);
         const byToken = new Map<number, typeof members>();
-        for (const draft of members) {
-          const { sample, maxLength, stream, indices } = draft;
-          const token = temperature ? sampleToken(logProbs, stream.uniform()) : selectTopTokens(logProbs).tokens[0];
+        for (const [i, draft] of members.entries()) {
+          const { sample, maxLength, indices } = draft;
+          const { token, logProb, entropy } = draws[parent][i];
           sample.answer.push(token);
-          sample.logProbs.push(logProbs[token]);
-          sample.entropy += next.entropy.data[parent];
+          sample.logProbs.push(logProb);
+          sample.entropy += entropy;
           sample.finished = onToken?.(token, indices) === 'stop' || stops.includes(token);
           if (!sample.finished && sample.answer.length < maxLength)
             byToken.set(token, [...(byToken.get(token) ?? []), draft]);
