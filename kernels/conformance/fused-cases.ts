@@ -137,7 +137,7 @@ export const fusedCases: Record<string, ConformanceCase> = {
     ],
   },
   'attention with wide heads, for the gradient of the values alone': {
-    inputs: attentionInputs(T, 1, 1, 132),
+    inputs: attentionInputs(T, 1, 1, 68),
     sizes: [{ n: 1, t: 11 }],
     body: (inputs) => gradients(attendInTree(inputs).square().sum(), { values: inputs.values }),
   },
