@@ -6,17 +6,43 @@ export const TRAP_REPORT_BYTES = 256;
 
 export interface TrappedShader {
   readonly source: string;
-  /** The names of the arrays that are checked. A report is two u32s: 1 plus a position in this list, and the index. */
+  /** The array that each check is for. A report is two u32s: 1 plus a position in this list, and the index. */
   readonly arrays: readonly string[];
   /** The bytes in an element of each storage array, by its binding. A binding must be cut to its last element. */
   readonly elementBytes: ReadonlyMap<number, number>;
 }
 
 const STORAGE_ARRAY = /@binding\((\d+)\)\s*var<storage[^>]*>\s*(\w+)\s*:\s*array<([^;]+)>\s*;/g;
-const FIXED_ARRAY = /var<(?:workgroup|private)>\s*(\w+)\s*:\s*array<[^;]+,([^,;]+)>\s*;/g;
+const FIXED_ARRAY = /var<(?:workgroup|private)>\s*(\w+)\s*:\s*array<[^;]+, ([^,;]+)>\s*;/g;
+const LOCAL_ARRAY = /\b(?:var|let) (\w+) = array(?:<[^;]+, ([^,;]+)>)?\(([^;]*)\);/g;
 const ENTRY_POINT = /(@compute\s+@workgroup_size\([^)]*\))\s*fn main\(((?:[^()]|\([^()]*\))*)\)/;
 
-/** Checks every index into an array that is declared at module scope. The report is bound at `reportBinding`. */
+/** Each array that a function declares for itself, with its length. */
+function findLocalArrays(text: string): [name: string, length: string][] {
+  return [...text.matchAll(LOCAL_ARRAY)].map(([, name, declaredLength, elements]) => [
+    name,
+    `u32(${declaredLength ?? countArguments(elements)})`,
+  ]);
+}
+
+function countArguments(list: string): number {
+  const withoutCalls = list.replace(/\([^()]*\)/g, '');
+  return withoutCalls === list ? list.split(',').length : countArguments(withoutCalls);
+}
+
+/** Passes each index into one of the arrays through `checkIndex`. Adds their names to `arrays`. */
+function checkIndices(text: string, lengths: ReadonlyMap<string, string>, arrays: string[]): string {
+  // For each bracket that is open, the text that closes it.
+  const closings: string[] = [];
+  return text.replace(/([\w.]*)\[|\]/g, (bracket, name?: string) => {
+    if (name === undefined) return closings.pop() ?? bracket;
+    const length = lengths.get(name);
+    closings.push(length ? `), ${length}, ${arrays.push(name)}u)]` : ']');
+    return length ? `${bracket}checkIndex(u32(` : bracket;
+  });
+}
+
+/** Checks every index into an array variable, but not into a vector. The report is bound at `reportBinding`. */
 export function addBoundsTrap(source: string, reportBinding: number): TrappedShader {
   const lengths = new Map<string, string>();
   const elementBytes = new Map<number, number>();
@@ -25,16 +51,11 @@ export function addBoundsTrap(source: string, reportBinding: number): TrappedSha
     elementBytes.set(Number(binding), 4 * Number(/^vec(\d)/.exec(type)?.[1] ?? 1));
   }
   for (const [, name, length] of source.matchAll(FIXED_ARRAY)) lengths.set(name, `u32(${length})`);
-  const arrays = [...lengths.keys()];
-
-  // For each bracket that is open, the text that closes it.
-  const closings: string[] = [];
-  const checked = source.replace(/([\w.]*)\[|\]/g, (bracket, name?: string) => {
-    if (name === undefined) return closings.pop() ?? bracket;
-    const length = lengths.get(name);
-    closings.push(length ? `), ${length}, ${arrays.indexOf(name) + 1}u)]` : ']');
-    return length ? `${bracket}checkIndex(u32(` : bracket;
-  });
+  const arrays: string[] = [];
+  const checked = source
+    .split(/(?=\bfn )/)
+    .map((text) => checkIndices(text, new Map([...lengths, ...findLocalArrays(text)]), arrays))
+    .join('');
 
   // A kernel may return early, so a new entry point calls it and then writes the report.
   const [entryPoint, attributes, parameters] = ENTRY_POINT.exec(checked) ?? [];

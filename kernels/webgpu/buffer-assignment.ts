@@ -11,7 +11,7 @@ export function assignBuffers(
 ): { bufferOf: Map<number, number>; lengths: number[] } {
   const lastUse = new Map(
     plan.kernels.flatMap(({ writes, reads }, kernelIndex) =>
-      [writes, reads].flat().map((slot) => [slot, kernelIndex] as const),
+      [...writes, ...reads].map((slot) => [slot, kernelIndex] as const),
     ),
   );
   for (const slot of plan.results.values()) lastUse.delete(slot);
@@ -26,11 +26,11 @@ export function assignBuffers(
     return buffer;
   };
   for (const [kernelIndex, { writes, reads }] of plan.kernels.entries()) {
-    for (const slot of [writes].flat()) {
+    for (const slot of writes) {
       const count = plan.temporaries.get(slot);
       if (count !== undefined && !bufferOf.has(slot)) bufferOf.set(slot, takeBuffer(resolveLength(count)));
     }
-    for (const slot of [writes, reads].flat()) {
+    for (const slot of [...writes, ...reads]) {
       const buffer = bufferOf.get(slot);
       if (buffer !== undefined && lastUse.get(slot) === kernelIndex) free.add(buffer);
     }

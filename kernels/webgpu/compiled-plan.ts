@@ -25,16 +25,17 @@ export interface GpuVariable extends BufferRange {
 export type GpuVariables = ReadonlyMap<string, GpuVariable>;
 
 /** Buffers for all of a plan's slots, and the bind groups that name them. */
-interface Binding {
+export interface Binding {
   /** How many elements there is room for, by formatted dimension. */
   readonly capacities: ReadonlyMap<string, number>;
+  readonly variables: GpuVariables;
   readonly lease: Lease;
   readonly slots: ReadonlyMap<number, BufferRange>;
   readonly bindGroups: readonly GPUBindGroup[];
 }
 
 /** The slots that a kernel binds after the uniform, in order. */
-const listBoundSlots = ({ writes, reads }: Kernel) => [writes, reads].flat();
+const listBoundSlots = ({ writes, reads }: Kernel) => [...writes, ...reads];
 
 /** A plan with its pipelines. Once it is bound to a store's variables, a run allocates nothing and does not wait. */
 export class CompiledPlan {
@@ -74,7 +75,7 @@ export class CompiledPlan {
     const compiling = plan.kernels.map((kernel, i) => {
       const bindings: GPUBufferBindingType[] = [
         'uniform',
-        ...[kernel.writes].flat().map(() => 'storage' as const),
+        ...kernel.writes.map(() => 'storage' as const),
         ...kernel.reads.map(() => 'read-only-storage' as const),
       ];
       return shaders
@@ -87,11 +88,37 @@ export class CompiledPlan {
     return new CompiledPlan(session, graph, plan, constants, pipelines, uniform, trap);
   }
 
+  /** Finds buffers for one run. Within a task they only grow, so a short last batch reuses the full ones' bind groups. */
+  async bind(variables: GpuVariables, sizes: Sizes): Promise<Binding> {
+    // The trap takes each array's length from its binding, which must therefore be exact.
+    const old = this.trap ? undefined : this.#bindings.get(variables);
+    const capacities = new Map(
+      [...this.#counts].map(([name, count]) => [
+        name,
+        Math.max(resolveDim(count, sizes), old?.capacities.get(name) ?? 0),
+      ]),
+    );
+    const fits = old && [...capacities].every(([name, capacity]) => capacity === old.capacities.get(name));
+    if (fits && this.session.pool.renew(old.lease)) return old;
+
+    const { lease, slots } = await this.#leaseSlots((count) => getOrThrow(capacities, formatDim(count)));
+    for (const [slot, name] of this.plan.variables) slots.set(slot, getOrThrow(variables, name));
+    const bindGroups = await this.session.gpu.runChecked(() =>
+      this.plan.kernels.map((_, kernelIndex) => this.#createBindGroup(kernelIndex, slots)),
+    );
+    const binding = { capacities, variables, lease, slots, bindGroups };
+    this.#bindings.set(variables, binding);
+    return binding;
+  }
+
   /** Queues one step. Returns a function from a result node to its buffer, which holds it until any program runs again. */
-  async enqueue(variables: GpuVariables, inputs: Tensors, sizes: Sizes): Promise<(node: number) => GPUBuffer> {
+  async enqueue(
+    { slots, bindGroups, variables }: Binding,
+    inputs: Tensors,
+    sizes: Sizes,
+  ): Promise<(node: number) => GPUBuffer> {
     const { graph, plan, pipelines } = this;
     const { queue, timer } = this.session;
-    const { slots, bindGroups } = await this.#getBinding(variables, sizes);
     const getResult = (node: number) => getOrThrow(slots, getOrThrow(plan.results, node)).buffer;
 
     const sizeValues = plan.sizeNames.map((name) => sizes[name]);
@@ -131,29 +158,6 @@ export class CompiledPlan {
 
   #describeKernels(sizes: Sizes): string[] {
     return this.plan.kernels.map(({ nodes }) => describeNodes(this.graph, nodes, sizes));
-  }
-
-  /** Within a task capacities only grow, so a short last batch reuses the bind groups of the full ones. */
-  async #getBinding(variables: GpuVariables, sizes: Sizes): Promise<Binding> {
-    // The trap takes each array's length from its binding, which must therefore be exact.
-    const old = this.trap ? undefined : this.#bindings.get(variables);
-    const capacities = new Map(
-      [...this.#counts].map(([name, count]) => [
-        name,
-        Math.max(resolveDim(count, sizes), old?.capacities.get(name) ?? 0),
-      ]),
-    );
-    const fits = old && [...capacities].every(([name, capacity]) => capacity === old.capacities.get(name));
-    if (fits && this.session.pool.renew(old.lease)) return old;
-
-    const { lease, slots } = await this.#leaseSlots((count) => getOrThrow(capacities, formatDim(count)));
-    for (const [slot, name] of this.plan.variables) slots.set(slot, getOrThrow(variables, name));
-    const bindGroups = await this.session.gpu.runChecked(() =>
-      this.plan.kernels.map((_, kernelIndex) => this.#createBindGroup(kernelIndex, slots)),
-    );
-    const binding = { capacities, lease, slots, bindGroups };
-    this.#bindings.set(variables, binding);
-    return binding;
   }
 
   async #leaseSlots(getCapacity: (count: Dim) => number) {

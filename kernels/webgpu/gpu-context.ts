@@ -48,6 +48,13 @@ export type DeviceWaiter = <T>(work: Promise<T>) => Promise<T>;
 
 const formatMiB = (bytes: number) => `${Math.round(bytes / 2 ** 20)} MiB`;
 
+export class OutOfMemoryError extends CoveyError {
+  constructor(neededBytes: number) {
+    const advice = 'Use a smaller batch or model, or the cpu back end.';
+    super('failed', `The GPU is out of memory: Covey needs at least ${formatMiB(neededBytes)}. ${advice}`);
+  }
+}
+
 /** A device's buffers and pipelines. An error becomes an exception in the call that caused it, and is not kept. */
 export class GpuContext {
   readonly counters: GpuCounters = { dispatches: 0, submissions: 0, readBacks: 0, allocations: 0, liveBuffers: 0 };
@@ -79,10 +86,7 @@ export class GpuContext {
       const { liveBytes } = this.memory;
       const [outOfMemory, invalid] = await Promise.all([device.popErrorScope(), device.popErrorScope()]);
       // Each use of a buffer that could not be made is invalid too, so this error comes first.
-      if (outOfMemory) {
-        const advice = 'Use a smaller batch or model, or the cpu back end.';
-        return new CoveyError('failed', `The GPU is out of memory: Covey needs ${formatMiB(liveBytes)}. ${advice}`);
-      }
+      if (outOfMemory) return new OutOfMemoryError(liveBytes);
       return invalid ? new CoveyError('failed', `WebGPU failed: ${invalid.message}`) : undefined;
     };
   }

@@ -76,23 +76,28 @@ export class GpuProgram {
     });
   }
 
-  async run(variables: GpuVariables, inputs: Tensors): Promise<Tensors> {
-    const { graph, session } = this;
-    const sizes = bindSizes(graph, inputs);
+  /** Compiles and allocates for one run, which changes no variable. The function that it returns does the run. */
+  async prepare(variables: GpuVariables, inputs: Tensors): Promise<() => Promise<Tensors>> {
+    const sizes = bindSizes(this.graph, inputs);
     const plan = await this.#getPlan(classifySizes(sizes));
-    const getResult = await plan.enqueue(variables, inputs, sizes);
-    const outputs = Object.entries(graph.outputs).map(([name, node]) => {
-      const { dtype, shape } = graph.nodes[node];
-      return [name, toGpuVariable(getResult(node), { dtype, shape: resolveShape(shape, sizes) })] as const;
-    });
-    if (outputs.length === 0) await session.queue.endStep();
-    const [tensors] = await readTensors(session.queue, [outputs]);
-    return tensors;
+    const binding = await plan.bind(variables, sizes);
+    return async () => this.#readOutputs(await plan.enqueue(binding, inputs, sizes), sizes);
   }
 
   release(): void {
     for (const plan of this.#plans.values()) plan.release();
     this.releaseConstants();
+  }
+
+  async #readOutputs(getResult: (node: number) => GPUBuffer, sizes: Sizes): Promise<Tensors> {
+    const { queue } = this.session;
+    const outputs = Object.entries(this.graph.outputs).map(([name, node]) => {
+      const { dtype, shape } = this.graph.nodes[node];
+      return [name, toGpuVariable(getResult(node), { dtype, shape: resolveShape(shape, sizes) })] as const;
+    });
+    if (outputs.length > 0) return (await readTensors(queue, [outputs]))[0];
+    await queue.endStep();
+    return {};
   }
 
   async #getPlan(sizeClass: Sizes): Promise<CompiledPlan> {

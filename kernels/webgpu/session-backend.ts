@@ -2,12 +2,13 @@ import { sleep } from '../../shared/async/abort.js';
 import { mapValues } from '../../shared/objects.js';
 import { countBytes, type MappedTensor, type TensorSpec, type TensorSpecs } from '../../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow, type ReadMapped, type StoreRead } from '../backend.js';
+import type { Graph } from '../graph/ir.js';
 import { MappedTensorCache } from '../mapped-tensors.js';
 import { readBufferParts } from './buffer-reader.js';
 import type { CommandOwner } from './command-queue.js';
 import type { GpuVariables } from './compiled-plan.js';
 import { FUSED_OPS } from './fused/lower.js';
-import type { BufferContent } from './gpu-context.js';
+import { type BufferContent, OutOfMemoryError } from './gpu-context.js';
 import { GpuProgram, readTensors, toGpuVariable, uploadConstants } from './program.js';
 import type { GpuSession } from './session.js';
 import { splitTables } from './split-large-tensors.js';
@@ -40,6 +41,8 @@ export function createSessionBackend(
   info: Omit<BackendInfo, 'name' | 'f16'>,
 ): Backend {
   const { gpu, queue, pool } = session;
+  const graphs = new Map<number, Graph>();
+  /** The graphs that are on the device. One that was dropped to free memory is loaded again when it runs. */
   const programs = new Map<number, GpuProgram>();
   const stores = new Map<number, GpuStore>();
   const mappedTensors = new MappedTensorCache(uploadMapped, ({ buffer }) => queue.free([buffer]));
@@ -51,6 +54,27 @@ export function createSessionBackend(
     return uploaded;
   }
 
+  async function getProgram(handle: number): Promise<GpuProgram> {
+    const program =
+      programs.get(handle) ?? (await GpuProgram.load(session, getOrThrow(graphs, handle), tuning, mappedTensors));
+    programs.set(handle, program);
+    return program;
+  }
+
+  /** If memory runs out, frees all that is only cached, such as an earlier job's frozen weights, and tries once more. */
+  async function retryWithFreedCaches<T>(allocate: () => Promise<T>): Promise<T> {
+    try {
+      return await allocate();
+    } catch (error) {
+      if (!(error instanceof OutOfMemoryError)) throw error;
+      for (const program of programs.values()) program.release();
+      programs.clear();
+      pool.clear();
+      await queue.finish();
+      return allocate();
+    }
+  }
+
   /** Makes a store the owner of the commands that follow. */
   function workFor(handle: number): GpuStore {
     const store = getOrThrow(stores, handle);
@@ -60,7 +84,8 @@ export function createSessionBackend(
 
   async function createVariables(specs: TensorSpecs, getContent: (spec: TensorSpec, name: string) => BufferContent) {
     const entries = Object.entries(specs);
-    const buffers = await gpu.allocate(entries.map(([name, spec]) => getContent(spec, name)));
+    const contents = entries.map(([name, spec]) => getContent(spec, name));
+    const buffers = await retryWithFreedCaches(() => gpu.allocate(contents));
     return new Map(entries.map(([name, { dtype, shape }], i) => [name, toGpuVariable(buffers[i], { dtype, shape })]));
   }
 
@@ -81,6 +106,7 @@ export function createSessionBackend(
   async function release(handle: number): Promise<void> {
     programs.get(handle)?.release();
     programs.delete(handle);
+    graphs.delete(handle);
     const store = stores.get(handle);
     if (!store) return;
     queue.free([...store.variables.values()].map(({ buffer }) => buffer));
@@ -92,9 +118,7 @@ export function createSessionBackend(
     info: { name: 'webgpu', ...info, f16: tuning.matmul.operandType === 'f16' },
     fusedOps: FUSED_OPS,
     async compile(handle, graph) {
-      queue.workFor();
-      const split = splitTables(graph, gpu.device.limits.maxStorageBufferBindingSize);
-      programs.set(handle, await GpuProgram.load(session, split, tuning, mappedTensors));
+      graphs.set(handle, splitTables(graph, gpu.device.limits.maxStorageBufferBindingSize));
     },
     async write(handle, tensors) {
       if (!stores.has(handle)) stores.set(handle, { variables: new Map() });
@@ -123,13 +147,17 @@ export function createSessionBackend(
       }
       setVariables(store, selected);
     },
-    run: async (program, store, inputs) => getOrThrow(programs, program).run(workFor(store).variables, inputs),
+    async run(program, store, inputs) {
+      const { variables } = workFor(store);
+      const runStep = await retryWithFreedCaches(async () => (await getProgram(program)).prepare(variables, inputs));
+      return runStep();
+    },
     read: async (store, names) => (await readMany([{ store, names }]))[0],
     readMany: async (reads) => readMany(reads),
     release,
     isLost: () => Promise.race([gpu.device.lost.then(() => true), sleep(DEVICE_LOSS_GRACE_MS).then(() => false)]),
     async close() {
-      for (const handle of [...programs.keys(), ...stores.keys()]) await release(handle);
+      for (const handle of [...graphs.keys(), ...stores.keys()]) await release(handle);
       pool.clear();
     },
   };

@@ -1,10 +1,12 @@
 // What lies around the kernels: errors, memory, submissions and the bounds trap.
 
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { randomFrozenTensor, readRandomFile } from '../../kernels/conformance/random-tensors.js';
 import { Engine } from '../../kernels/engine.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
+import { addBoundsTrap } from '../../kernels/webgpu/bounds-trap.js';
 import { CommandQueue, MAX_READ_BYTES, MAX_SUBMISSION_WORK } from '../../kernels/webgpu/command-queue.js';
 import { GpuContext } from '../../kernels/webgpu/gpu-context.js';
 import { estimateWork } from '../../kernels/webgpu/kernel-work.js';
@@ -24,7 +26,7 @@ async function open(patch = () => {}, options = {}) {
     device = requested;
     patch(requested);
   });
-  const backend = await createWebGpuBackend(adapter, undefined, { waitIdly: pollWithSleep, ...options });
+  const backend = await createWebGpuBackend(adapter, readRandomFile, { waitIdly: pollWithSleep, ...options });
   onTestFinished(() => backend.close());
   return { backend, engine: new Engine(backend), device };
 }
@@ -98,12 +100,27 @@ describe.runIf(hasWebGpu)('an error', () => {
 
 describe.runIf(hasWebGpu)('memory', () => {
   test('for reading back is bounded, however much is read', async () => {
-    const { backend } = await open(limitMemory(MAX_READ_BYTES));
+    const { backend } = await open();
     const count = (length, from) => int32(new Int32Array(length).map((_, i) => from + i));
     const tensors = { a: count(3 * MIB + 1, 0), b: count(3, -9), c: count(3 * MIB, 7), d: count(3 * MIB, 1) };
     await backend.write(1, tensors);
+    const { liveBytes } = backend.memory;
     expect(await backend.read(1, Object.keys(tensors))).toEqual(tensors);
-    expect(backend.counters.readBacks).toBe(3);
+    expect(backend.memory.peakBytes - liveBytes).toBe(MAX_READ_BYTES);
+  });
+
+  test("that earlier tasks' activations and frozen weights hold is freed when it runs out", async () => {
+    const { engine } = await open(limitMemory(4 * MIB));
+    const lookUp = (model) =>
+      engine.scope(async (compute) => {
+        const workspace = await compute.load({ table: randomFrozenTensor(model, { shape: [300, 1024] }) });
+        return workspace.step({}, (_, trace) => ({ row: trace.variable('table').slice(0, 7, 8) }))({});
+      });
+    const first = await lookUp('first');
+    expect(await lookUp('second')).not.toEqual(first);
+    expect(await scaleOnes(engine, MIB / 8)).toBe(2);
+    await engine.scope((compute) => compute.load({ w: float32(new Float32Array(0.3 * MIB)) }));
+    expect(await lookUp('first')).toEqual(first);
   });
 
   test('for activations is shared by all programs', async () => {
@@ -190,7 +207,7 @@ test("a product's work is its multiply-adds", () => {
 describe.runIf(hasWebGpu)('the bounds trap', () => {
   const offByOne = {
     read: [/return (in1)\[checkIndex\(u32\(i\)/, 'return $1[checkIndex(u32(i + 1u)', 'in1[5]'],
-    write: [/out\[checkIndex\(u32\(i\)/, 'out[checkIndex(u32(i + 1u)', 'out[5]'],
+    write: [/out0\[checkIndex\(u32\(i\)/, 'out0[checkIndex(u32(i + 1u)', 'out0[5]'],
   };
 
   test.each(Object.keys(offByOne))(
@@ -204,6 +221,19 @@ describe.runIf(hasWebGpu)('the bounds trap', () => {
       expect(await scaleOnes(engine, 5)).toBe(2);
     },
   );
+});
+
+test('the bounds trap knows the length of each kind of array, within its scope', () => {
+  const { source, arrays } = addBoundsTrap(
+    `var<workgroup> slab: array<vec4<f32>, 8>;
+fn first(j: u32) -> f32 { var sums = array(max(1.0, 2.0), 3.0, 4.0); return sums[j]; }
+fn second(j: u32, sums: vec4f) -> f32 { var rows = array<u32, 5>(); return sums[j] + slab[rows[j]].x; }
+@compute @workgroup_size(1) fn main() {}`,
+    0,
+  );
+  expect(arrays).toEqual(['sums', 'slab', 'rows']);
+  expect(source).toContain('return sums[checkIndex(u32(j), u32(3), 1u)];');
+  expect(source).toContain('sums[j] + slab[checkIndex(u32(rows[checkIndex(u32(j), u32(5), 3u)]), u32(8), 2u)].x');
 });
 
 test.runIf(hasWebGpu)('each kernel can be timed', async ({ skip }) => {

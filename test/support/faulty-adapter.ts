@@ -21,14 +21,24 @@ export const rewriteShaders = (rewrite) => (device) => {
   device.createShaderModule = ({ code }) => createShaderModule({ code: rewrite(code) });
 };
 
-/** A patch under which a buffer of more than `maxBytes` is out of memory, as WebGPU reports that. */
+/** A patch under which the device has `maxBytes` of memory. */
 export const limitMemory = (maxBytes) => (device) => {
   const createBuffer = device.createBuffer.bind(device);
   const pushErrorScope = device.pushErrorScope.bind(device);
   const popErrorScope = device.popErrorScope.bind(device);
   const scopes = [];
+  let usedBytes = 0;
   device.createBuffer = (descriptor) => {
-    if (descriptor.size <= maxBytes) return createBuffer(descriptor);
+    if (usedBytes + descriptor.size <= maxBytes) {
+      const buffer = createBuffer(descriptor);
+      const destroy = buffer.destroy.bind(buffer);
+      usedBytes += buffer.size;
+      buffer.destroy = () => {
+        usedBytes -= buffer.size;
+        destroy();
+      };
+      return buffer;
+    }
     scopes.findLast(({ filter }) => filter === 'out-of-memory').error = { message: 'out of memory' };
     // A buffer with no usage is invalid, as one is that could not be allocated.
     return createBuffer({ ...descriptor, usage: 0 });
