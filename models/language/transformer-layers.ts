@@ -1,4 +1,5 @@
 import { concat, dropout } from '../../kernels/graph/functions.js';
+import { normalize } from '../../kernels/graph/normalization.js';
 import { requireFixedDim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { float32 } from '../../shared/tensor/tensor.js';
@@ -58,8 +59,7 @@ export function withLora(base: Projection, rank: number, scale: number, dropoutR
   };
 }
 
-const rmsNormalize = (x: Tensor, epsilon: number) =>
-  x.mul(x.trace.constant(1).div(x.square().mean({ axis: -1, keepDims: true }).add(epsilon).sqrt()));
+const rmsNormalize = (x: Tensor, epsilon: number) => normalize(x, { centered: false, epsilon });
 
 /**
  * LayerNorm that multiplies by the reciprocal of the deviation, where `layerNorm` in nn/layers.ts divides by it. The two round
@@ -67,10 +67,7 @@ const rmsNormalize = (x: Tensor, epsilon: number) =>
  */
 export const reciprocalLayerNorm = (width: number, epsilon: number): Layer => ({
   tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
-  forward: (x, pass) =>
-    rmsNormalize(x.sub(x.mean({ axis: -1, keepDims: true })), epsilon)
-      .mul(pass.get('weight'))
-      .add(pass.get('bias')),
+  forward: (x, pass) => normalize(x, { centered: true, epsilon }).mul(pass.get('weight')).add(pass.get('bias')),
 });
 
 export const rmsNorm = (width: number, epsilon: number): Layer => ({
@@ -89,7 +86,7 @@ type Rotation = (x: Tensor) => Tensor;
 function rotaryEmbedding(positions: Tensor, frequencies: Tensor): Rotation {
   const half = requireFixedDim(frequencies.shape[0], 'A head');
   const unwrappedAngle = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
-  // WGSL bounds the error of a sine only within ±pi.
+  // Wrapping into ±pi rounds the angle, so leaving it out would change a trained model's bits.
   const angle = unwrappedAngle.sub(
     unwrappedAngle
       .div(2 * Math.PI)
