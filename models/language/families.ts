@@ -281,10 +281,10 @@ const gemma3 = defineFamily(
     use_bidirectional_attention: only(false, null),
   }),
   (c) => {
-    const fullRope = { rope_theta: c.rope_theta, rope_type: 'default', ...c.rope_parameters?.full_attention } as const;
+    const fullRope = c.rope_parameters?.full_attention ?? ({ rope_type: 'default' } as const);
     const slidingRope = { rope_theta: c.rope_local_base_freq, ...c.rope_parameters?.sliding_attention };
     return {
-      ...describeLlama(c, { ...fullRope, ...c.rope_scaling }),
+      ...describeLlama(c, { rope_theta: c.rope_theta, ...fullRope, ...c.rope_scaling }),
       windows: listWindows(c, (layer) => (layer + 1) % c.sliding_window_pattern > 0),
       slidingRope: computeRope(slidingRope, c.head_dim, c.max_position_embeddings),
       queryKeyNorm: true,

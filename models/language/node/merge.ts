@@ -86,6 +86,8 @@ export async function writeMergedModel(model: LanguageModel, folder: string): Pr
   } finally {
     await rm(temporaryPath, { force: true });
   }
+  // An earlier export may have one, and this one none.
+  await rm(join(folder, CHECKPOINT_FILES.generationConfig), { force: true });
   await writeFiles(folder, encodeSettingsFiles(model));
   return header.length + dataBytes;
 }
