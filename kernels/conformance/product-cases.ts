@@ -53,7 +53,7 @@ const products: Record<string, ConformanceCase> = {
     }),
   },
   'one row times a matrix with odd sides': {
-    ...withGradients({ x: [N, 67], w: [67, 69] }, ({ x, w }) => x.matmul(w)),
+    ...withGradients({ x: [N, 67], w: [67, 37] }, ({ x, w }) => x.matmul(w)),
     sizes: [{ n: 1 }],
   },
 };

@@ -3,17 +3,7 @@ import { type Dim, multiplyDims, type Shape, type Sizes } from '../graph/shape.j
 import { LOWEST_ORDER_KEY, ORDER_KEY_FUNCTIONS } from './order-key.js';
 import { estimateLength } from './size-class.js';
 import type { KernelTuning } from './tuning.js';
-import {
-  broadcastTargetIndex,
-  type ElementReader,
-  type KernelBody,
-  LOWEST_F32,
-  perElementKernel,
-  ravel,
-  u32,
-  unravel,
-  WORKGROUP_SIZE,
-} from './wgsl.js';
+import { broadcastTargetIndex, type ElementReader, type KernelBody, LOWEST_F32, u32, WORKGROUP_SIZE } from './wgsl.js';
 import { chooseSlices, createWorkgroupReducer, type ThreadLayout, type WorkgroupReducer } from './workgroup-reduce.js';
 
 /** How a reduction is spread over the device. */
@@ -155,16 +145,5 @@ export function logSoftmaxKernel(
   let logSum = log(${reducer.reduce('Add', 'f32', 'sum')});
   if (isSpare) { return; }
   ${eachColumn} { put(j, ${read('j')} - largest - logSum); }`,
-  );
-}
-
-/** Writes into part of a variable, from `start` on along its second-last axis. */
-export function spliceKernel(target: Shape, shape: Shape, values: ElementReader, start: ElementReader): KernelBody {
-  const position = unravel('i', shape);
-  return perElementKernel(
-    multiplyDims(shape),
-    `
-  let place = ${position[shape.length - 2]} + u32(${start('0u')});
-  if (place < ${u32(target[shape.length - 2])}) { put(${ravel(position.with(-2, 'place'), target)}, ${values('i')}); }`,
   );
 }

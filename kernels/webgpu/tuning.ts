@@ -3,7 +3,7 @@ export interface SubgroupMatrixShape {
   readonly rows: number;
   readonly columns: number;
   readonly inner: number;
-  /** The adapter's largest subgroup. A workgroup must be a multiple of it. */
+  /** The adapter's largest subgroup, which bounds how few of them a workgroup has. */
   readonly maxSubgroupSize: number;
 }
 
@@ -50,10 +50,6 @@ export const describeAdapter = ({ info }: GPUAdapter): string =>
 export const isSoftwareAdapter = (adapter: GPUAdapter): boolean =>
   adapter.info.isFallbackAdapter || /llvmpipe|lavapipe|swiftshader|basic.render/i.test(describeAdapter(adapter));
 
-/** The portable tuning for an adapter, before anything is measured. */
-export const chooseTuning = (adapter: GPUAdapter): KernelTuning =>
-  tunings[isSoftwareAdapter(adapter) ? 'software' : 'hardware'];
-
 /** Kernels that share a field of the tuning, and whose variant is chosen apart from the other families'. */
 export type KernelFamily = 'matmul' | 'reduction';
 
@@ -95,7 +91,7 @@ function findSubgroupMatrix({ info }: GPUAdapter, operandType: string): Subgroup
     .filter(({ componentType, resultComponentType }) => componentType === operandType && resultComponentType === 'f32')
     .filter(({ M, N, K }) => [M, N, K].every((side) => side === 8 || side === 16))
     .sort((a, b) => b.M * b.N * b.K - a.M * a.N * a.K);
-  // The tile takes four subgroups, and WebGPU guarantees only 256 threads to a workgroup.
+  // The tile takes at least four subgroups, and WebGPU guarantees only 256 threads to a workgroup.
   if (!best || !subgroupMaxSize || subgroupMaxSize > 64) return undefined;
   return { rows: best.M, columns: best.N, inner: best.K, maxSubgroupSize: subgroupMaxSize };
 }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { classifySizes } from '../../kernels/webgpu/size-class.js';
-import { chooseTuning, getRequiredFeatures, listVariants, tunings } from '../../kernels/webgpu/tuning.js';
+import { getRequiredFeatures, isSoftwareAdapter, listVariants, tunings } from '../../kernels/webgpu/tuning.js';
 
 const ALL_FEATURES = ['shader-f16', 'subgroups', 'chromium-experimental-subgroup-matrix'];
 const config = (componentType, resultComponentType, M, N, K) => ({ componentType, resultComponentType, M, N, K });
@@ -10,12 +10,11 @@ const adapterWith = (features, subgroupMatrixConfigs = [], subgroupMaxSize = 32)
 });
 const listNames = (...args) => listVariants(...args).map(({ name }) => name);
 
-test('a software adapter gets the software tuning', () => {
-  const of = (info) => chooseTuning({ info });
-  expect(of({ description: 'A graphics card' })).toBe(tunings.hardware);
-  expect(of({ description: 'llvmpipe (LLVM 20)' })).toBe(tunings.software);
-  expect(of({ isFallbackAdapter: true })).toBe(tunings.software);
-});
+test.each([
+  [{ description: 'A graphics card' }, false],
+  [{ description: 'llvmpipe (LLVM 20)' }, true],
+  [{ isFallbackAdapter: true }, true],
+])('whether the adapter %j is software', (info, expected) => expect(isSoftwareAdapter({ info })).toBe(expected));
 
 test('an adapter with no optional feature has a portable variant in each family', () => {
   const variants = listVariants(adapterWith([]), { float16: true });

@@ -1,11 +1,12 @@
 import { range } from '../../../shared/math.js';
 import type { MatmulTuning, SubgroupMatrixShape } from '../tuning.js';
+import { MAX_THREADS } from '../workgroup-reduce.js';
 import { stagingLoop } from './staging.js';
 import { type Tile, unroll } from './tile.js';
 
-/** Four subgroups each compute a square of results this wide. */
-const QUADRANT = 32;
-const SIDE = 2 * QUADRANT;
+const SIDE = 64;
+/** Each subgroup computes a patch of the tile, which has two rows of them. */
+const PATCH_HEIGHT = SIDE / 2;
 
 const DIRECTIVES = [
   'enable subgroups;',
@@ -15,30 +16,33 @@ const DIRECTIVES = [
 ];
 
 /**
- * For a GPU with matrix units. A slab holds its lines one after another. A driver may run smaller subgroups than its
- * largest, and those after the first four then only help to load and store.
+ * For a GPU with matrix units. A slab holds its lines one after another. The size of a subgroup is the driver's choice, so
+ * there may be more subgroups than patches. The others only help to load and store.
  */
 export function subgroupMatrixTile(shape: SubgroupMatrixShape, operandType: MatmulTuning['operandType']): Tile {
   const { rows, columns, inner, maxSubgroupSize } = shape;
-  const threads = Math.max(4 * maxSubgroupSize, 128);
+  const patches = columns === 8 && 8 * maxSubgroupSize <= MAX_THREADS ? 8 : 4;
+  const patchWidth = SIDE / (patches / 2);
+  const patchTop = (patch: string) => `${patch} % 2u * ${PATCH_HEIGHT}u`;
+  const patchLeft = (patch: string) => `${patch} / 2u * ${patchWidth}u`;
   // A line takes 64 bytes, and 16 more so that lines start in different memory banks.
   const [depth, stride] = operandType === 'f16' ? [32, 40] : [16, 20];
-  const matricesDown = QUADRANT / rows;
-  const matricesAcross = QUADRANT / columns;
+  const matricesDown = PATCH_HEIGHT / rows;
+  const matricesAcross = patchWidth / columns;
   const matrixSize = rows * columns;
   const sums = range(matricesDown * matricesAcross).map((i) => `sum${i}`);
 
   const loadA = (i: number) =>
     `subgroupMatrixLoad<subgroup_matrix_left<${operandType}, ${inner}, ${rows}>, row_major>` +
-    `(&slabA, (subgroup / 2u * ${QUADRANT}u + ${i * rows}u) * ${stride}u + k, ${stride}u)`;
+    `(&slabA, (${patchTop('subgroup')} + ${i * rows}u) * ${stride}u + k, ${stride}u)`;
   const loadB = (j: number) =>
     `subgroupMatrixLoad<subgroup_matrix_right<${operandType}, ${columns}, ${inner}>, col_major>` +
-    `(&slabB, (subgroup % 2u * ${QUADRANT}u + ${j * columns}u) * ${stride}u + k, ${stride}u)`;
+    `(&slabB, (${patchLeft('subgroup')} + ${j * columns}u) * ${stride}u + k, ${stride}u)`;
   const addProduct = (i: number) =>
     `${sums[i]} = subgroupMatrixMultiplyAccumulate(a${Math.floor(i / matricesAcross)}, b${i % matricesAcross}, ${sums[i]});`;
   // A bound that is known only at run time keeps the loop from being unrolled, which doubled the time to compile.
   const multiply = `
-    let filled = select(0u, min(${depth}u, end + ${depth}u - base), subgroup < 4u);
+    let filled = select(0u, min(${depth}u, end + ${depth}u - base), subgroup < ${patches}u);
     for (var k = 0u; k < filled; k += ${inner}u) {
       ${unroll(matricesDown, (i) => `let a${i} = ${loadA(i)};`)}
       ${unroll(matricesAcross, (j) => `let b${j} = ${loadB(j)};`)}
@@ -48,16 +52,13 @@ export function subgroupMatrixTile(shape: SubgroupMatrixShape, operandType: Matm
     if (${factor} != 1.0) {
       ${sums.map((sum) => `${sum} = subgroupMatrixScalarMultiply(${sum}, ${factor});`).join('\n      ')}
     }`;
+  const size = { height: SIDE, width: SIDE, depth };
   return {
-    height: SIDE,
-    width: SIDE,
-    depth,
+    ...size,
     build(problem) {
       const loop = stagingLoop(problem, {
-        height: SIDE,
-        width: SIDE,
-        depth,
-        threads,
+        ...size,
+        threads: MAX_THREADS,
         operandType,
         multiply,
         rescale,
@@ -65,25 +66,27 @@ export function subgroupMatrixTile(shape: SubgroupMatrixShape, operandType: Matm
           `{ let value = ${value}; ${unroll(4, (k) => `slab${side}[${line} * ${stride}u + ${quad} * 4u + ${k}u] = value[${k}];`)} }`,
       });
       return {
-        threads,
+        threads: MAX_THREADS,
         directives: [...loop.directives, ...DIRECTIVES],
         builtins: ['@builtin(subgroup_id) subgroup: u32'],
         declarations: `${loop.declarations}
 var<workgroup> slabA: array<${operandType}, ${SIDE * stride}>;
 var<workgroup> slabB: array<${operandType}, ${SIDE * stride}>;
-var<workgroup> finished: array<f32, ${4 * matrixSize}>;`,
-        // A thread cannot read a subgroup matrix, so the results pass through shared memory, one from each quadrant a turn.
+var<workgroup> finished: array<f32, ${patches * matrixSize}>;`,
+        // A thread cannot read a subgroup matrix, so each turn passes one from every patch through shared memory. The sums
+        // then move up a place, which compiles faster than a store for each.
         main: `
   ${sums.map((sum) => `var ${sum} = subgroup_matrix_result<f32, ${columns}, ${rows}>();`).join('\n  ')}${loop.main}
   for (var turn = 0u; turn < ${sums.length}u; turn++) {
-    if (subgroup < 4u) {
-      ${unroll(sums.length, (i) => `if (turn == ${i}u) { subgroupMatrixStore<row_major>(&finished, subgroup * ${matrixSize}u, ${sums[i]}, ${columns}u); }`)}
+    if (subgroup < ${patches}u) {
+      subgroupMatrixStore<row_major>(&finished, subgroup * ${matrixSize}u, sum0, ${columns}u);
     }
+    ${unroll(sums.length - 1, (i) => `${sums[i]} = ${sums[i + 1]};`)}
     workgroupBarrier();
-    for (var j = lane; j < ${4 * matrixSize}u; j += ${threads}u) {
-      let quadrant = j / ${matrixSize}u;
-      let row = quadrant / 2u * ${QUADRANT}u + turn / ${matricesAcross}u * ${rows}u + j / ${columns}u % ${rows}u;
-      let column = quadrant % 2u * ${QUADRANT}u + turn % ${matricesAcross}u * ${columns}u + j % ${columns}u;
+    for (var j = lane; j < ${patches * matrixSize}u; j += ${MAX_THREADS}u) {
+      let owner = j / ${matrixSize}u;
+      let row = ${patchTop('owner')} + turn / ${matricesAcross}u * ${rows}u + j / ${columns}u % ${rows}u;
+      let column = ${patchLeft('owner')} + turn % ${matricesAcross}u * ${columns}u + j % ${columns}u;
       store(part, s, top + row, left + column, ${loop.finish('finished[j]')});
     }
     workgroupBarrier();
