@@ -2,7 +2,8 @@ import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
-import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';
+import { MAX_ELEMENTS, maxTokensPerPass } from './memory-plan.js';
+import { splitIntoFittingBatches } from './packing.js';
 
 export { selectTopTokens, type TopTokens } from './token-choice.js';
 
@@ -43,6 +44,7 @@ export async function sampleAnswers(
   architecture: Architecture,
   prompts: readonly (readonly number[])[],
   { count, maxTokens, temperature = 1, random, onToken }: Sampling,
+  isWithinBudget: (size: Record<'prompts' | 'sequences' | 'promptTokens' | 'slots', number>) => boolean = () => true,
 ): Promise<Sample[][]> {
   const { vocabulary, context, layers, heads, keyValueHeads, headWidth, stops } = architecture;
   const drafts = prompts.map((prompt, i) =>
@@ -61,7 +63,13 @@ export async function sampleAnswers(
     return (
       batch.length * longest(batch) <= maxTokensPerPass(architecture) &&
       Math.max(perTensor, scores, batch.length * count * vocabulary) <= MAX_ELEMENTS &&
-      2 * layers * perTensor <= MAX_CACHE_ELEMENTS
+      2 * layers * perTensor <= MAX_CACHE_ELEMENTS &&
+      isWithinBudget({
+        prompts: batch.length,
+        sequences: batch.length * count,
+        promptTokens: longest(batch),
+        slots: countSlots(batch),
+      })
     );
   };
 
