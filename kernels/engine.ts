@@ -51,8 +51,8 @@ export class Engine {
     this.#options = { ...this.initialOptions, f16, defaults };
     const { threads, pinnedTuning } = toBackendOptions(this.#options);
     const suitsTuning = pinnedTuning === undefined || pinnedTuning === this.info.tuning;
-    const suitsBackend =
-      this.info.name === 'webgpu' ? suitsTuning && !f16 === !current.f16 : threads === current.threads;
+    const suitsArithmetic = Boolean(f16) === Boolean(current.f16);
+    const suitsBackend = this.info.name === 'webgpu' ? suitsTuning && suitsArithmetic : threads === current.threads;
     if (!suitsBackend) await this.#reopening.runExclusive(() => this.#reopen(pinnedTuning));
   }
 

@@ -56,7 +56,6 @@ export class StepRunner {
   #nextHandle = 0;
   /** A back end takes one call at a time, however many scopes are open. */
   readonly #mutex = new Mutex();
-
   readonly #gatherer: ReadGatherer | undefined;
   #openScopes = 0;
   #isRetired = false;

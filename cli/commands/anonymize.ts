@@ -55,7 +55,10 @@ export async function run(output: Output, text: string | undefined, flags: Anony
   const texts = await readInputTexts(text, flags.data);
   let enginePromise: Promise<Engine> | undefined;
   const engine = () => {
-    enginePromise ??= openEngine(flags);
+    enginePromise ??= openEngine(flags).then((opened) => {
+      if (opened.info.advice) output.log(opened.info.advice);
+      return opened;
+    });
     return enginePromise;
   };
   try {

@@ -52,6 +52,7 @@ async function evaluateLocally(output: Output, model: string, data: string, flag
   const { label, positive = settings?.positive, threshold = settings?.threshold } = flags;
   const source = (await readSourceUrl(data, await loadPlugins(flags.plugin))) ?? data;
   const engine = await openEngine(flags);
+  if (engine.info.advice) output.log(engine.info.advice);
   const { warnings, ...scores } = await evaluateFile(engine, model, source, { label, positive, threshold }).finally(
     () => engine.close(),
   );

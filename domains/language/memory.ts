@@ -1,6 +1,7 @@
 import type { TextRecord, TextRows } from '../../datasets/text-records.js';
 import { estimateMemory, requireMemory } from '../../models/language/memory-plan.js';
 import type { LanguageModel } from '../../models/language/model.js';
+import type { Sequence } from '../../models/language/packing.js';
 import type { MemoryNeed } from '../adapter.js';
 import { isRewardModel, tokenizePairs, tokenizeRecord } from './tokenization.js';
 
@@ -15,12 +16,18 @@ function findLongestRecords(records: readonly TextRecord[]): TextRecord[] {
     .map(({ record }) => record);
 }
 
+/** Whether a record must suit the model is for the method's `checkData` to say, and not for an estimate. */
+function tokenizeIfPossible(model: LanguageModel, record: TextRecord): Sequence[] {
+  try {
+    return isRewardModel(model) ? tokenizePairs(model, [record]) : tokenizeRecord(model, record);
+  } catch {
+    return [];
+  }
+}
+
 /** The least memory in which a model can take the longest of these records. It needs the tokenizer, and no weights. */
 export function estimateLanguageMemory(model: LanguageModel, { records }: TextRows, trains: boolean): MemoryNeed {
-  const longest = findLongestRecords(records);
-  const sequences = isRewardModel(model)
-    ? tokenizePairs(model, longest)
-    : longest.flatMap((record) => tokenizeRecord(model, record));
+  const sequences = findLongestRecords(records).flatMap((record) => tokenizeIfPossible(model, record));
   // An answer's last token is no input.
   const tokens = Math.max(1, ...sequences.map(({ prompt, answer }) => prompt.length + answer.length - 1));
   const work = { models: [{ model, trains }], readsLogits: false };
