@@ -1,43 +1,14 @@
-// A folder or a Hub repository that holds a checkpoint's files, and the reading of its small ones.
-import { basename } from 'node:path';
+// Reads the small files of a language model's checkpoint.
 import { readInputText } from '../../../datasets/node/files.js';
-import { inputError } from '../../../shared/errors.js';
-import { listStoredTensors, type StoredTensor } from '../../../shared/node/weights-file.js';
-import { isRecord, pickBy } from '../../../shared/objects.js';
+import { pickBy } from '../../../shared/objects.js';
 import { parseSettings } from '../../../shared/settings.js';
+import { type CheckpointSource, readJson, readOptionalJson, requireFile } from '../../hub/node/source.js';
 import { stopsSchema } from '../architecture.js';
 import { listSpecialTokens } from '../chat-template.js';
 import { CHECKPOINT_FILES } from '../saving.js';
 import type { TokenizerFiles } from '../tokenizer.js';
-import type { FileLocator } from './hub.js';
 
-export interface CheckpointSource {
-  readonly name: string;
-  /** The folder, or the Hub's name. */
-  readonly origin: string;
-  readonly locate: FileLocator;
-}
-
-export async function requireFile({ origin, locate }: CheckpointSource, file: string, advice = ''): Promise<string> {
-  const path = await locate(file);
-  if (!path) throw inputError(`${origin} has no ${file}.${advice}`);
-  return path;
-}
-
-export async function readJson(path: string): Promise<Record<string, unknown>> {
-  const text = await readInputText(path);
-  try {
-    const value: unknown = JSON.parse(text);
-    if (isRecord(value)) return value;
-  } catch {}
-  throw inputError(`${path} is not a JSON object.`);
-}
-
-/** An absent file has no keys. */
-async function readOptionalJson({ locate }: CheckpointSource, file: string): Promise<Record<string, unknown>> {
-  const path = await locate(file);
-  return path ? readJson(path) : {};
-}
+export { type CheckpointSource, listSourceTensors, readJson, requireFile } from '../../hub/node/source.js';
 
 export async function readTokenizerFiles(source: CheckpointSource): Promise<TokenizerFiles> {
   const template = await source.locate(CHECKPOINT_FILES.chatTemplate);
@@ -65,16 +36,4 @@ export async function readGenerationStops(source: CheckpointSource): Promise<num
   return parseSettings(stopsSchema, ids, [
     `In the ${CHECKPOINT_FILES.generationConfig} of ${source.origin}, eos_token_id`,
   ]);
-}
-
-/** The tensors of a model's one file of weights, or of all its shards. */
-export async function listSourceTensors(source: CheckpointSource): Promise<StoredTensor[]> {
-  const isWhole = await source.locate(CHECKPOINT_FILES.weights);
-  const { weight_map: shardsByTensor } = isWhole ? {} : await readOptionalJson(source, CHECKPOINT_FILES.shards);
-  const tensors: StoredTensor[] = [];
-  for (const shard of new Set(shardsByTensor ? Object.values(shardsByTensor) : [CHECKPOINT_FILES.weights])) {
-    const path = await requireFile(source, basename(String(shard)), ' Covey reads safetensors only.');
-    tensors.push(...(await listStoredTensors(path)));
-  }
-  return tensors;
 }

@@ -7,7 +7,7 @@ import { inputError } from '../../../shared/errors.js';
 import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
-import { createFolderLocator, createHubLocator, type FileLocator, HUB_NAME } from '../../language/node/hub.js';
+import { createFolderLocator, createHubLocator, type FileLocator, HUB_NAME } from '../../hub/node/hub.js';
 import { type EncoderManifest, HASHED_ENCODER, type OpenEncoder } from '../encoder.js';
 import { HASHED_WIDTH } from '../hashed-encoder.js';
 
