@@ -6,20 +6,12 @@ import { createHostBackend } from '../host-backend.js';
 import { findMappedTensors, MappedTensorCache } from '../mapped-tensors.js';
 import { lowerToOnnx, type WeightAccess } from './lower.js';
 import { listStoredArrays } from './mapped-matrix.js';
+import { maxOpenWeightBytes, widensForDecoding } from './memory-limits.js';
 import { countStoredBytes } from './onnx-encode.js';
 import { SessionPool, type SessionSource } from './session-pool.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */
 export type OnnxRuntime = Pick<typeof Ort, 'InferenceSession' | 'Tensor'>;
-
-/** The most that a sampling step's float32 copy of 16-bit weights may take, and its largest share of a memory budget. */
-const WIDENED_LIMIT = { bytes: 2e9, share: 1 / 3 };
-
-/** The same for the weights of all sessions that stay open. */
-const OPEN_WEIGHTS_LIMIT = { bytes: 1.5e9, share: 1 / 4 };
-
-const resolveLimit = ({ bytes, share }: typeof WIDENED_LIMIT, memoryBytes: number | undefined) =>
-  memoryBytes === undefined ? Infinity : Math.min(bytes, share * memoryBytes);
 
 const isHalf = ({ encoding }: MappedTensor) => encoding?.name === 'float16' || encoding?.name === 'bfloat16';
 
@@ -90,7 +82,7 @@ export function createCpuBackend(
     // decoding step, which is one that writes a key-value cache, prepacks.
     let access: WeightAccess = fedTensors ? 'fed' : 'mapped';
     if (mapped.length > 0 && graph.splices.length > 0) {
-      const widens = widenedBytes > 0 && widenedBytes <= resolveLimit(WIDENED_LIMIT, memoryBytes);
+      const widens = widenedBytes > 0 && widensForDecoding(widenedBytes, memoryBytes);
       access = widens ? 'widened' : 'packed';
     }
 
@@ -102,7 +94,7 @@ export function createCpuBackend(
         (access === 'widened' ? widenedBytes : 0),
       packedFiles: access === 'mapped' ? [] : files,
     };
-    const getSession = () => sessions.acquire(source, resolveLimit(OPEN_WEIGHTS_LIMIT, memoryBytes));
+    const getSession = () => sessions.acquire(source, maxOpenWeightBytes(memoryBytes));
     await getSession();
     const acquired = await fedTensors?.acquire(graph);
     const fedArrays = new Map<string, Ort.Tensor>(

@@ -1,10 +1,8 @@
 // Causal attention, one block of queries at a time, so that memory grows with a text's length and not with its square.
 import { attentionOperands, type FusedOpOf, type VisibilityRule } from '../graph/fused-ops.js';
 import { requireFixedDim, type Shape } from '../graph/shape.js';
+import { QUERIES_PER_BLOCK } from './memory-limits.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';
-
-/** Larger blocks spill from the cache, and compute more of the scores that causality hides. */
-export const QUERIES_PER_BLOCK = 128;
 
 /** A hidden key's score is lowered by this, times how far it is from being seen. */
 const MASK_SCALE = 1e30;

@@ -5,6 +5,7 @@ import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 import { Decoding } from './decoding.js';
+import { planDecoding } from './memory-plan.js';
 import type { LanguageModel } from './model.js';
 import type { Sequence } from './packing.js';
 import { PlannedStep } from './planned-step.js';
@@ -41,7 +42,14 @@ export class LoadedModel {
     if (decoder.architecture.rewards)
       throw inputError(`${name} is a reward model: it scores answers, and writes none.`);
     const stops = [tokenizer.end, ...decoder.architecture.stops, ...(sampling.stops ?? [])];
-    const samples = await sampleAnswers(this.decoding, { ...decoder.architecture, stops }, prompts, sampling);
+    const isWithinBudget = planDecoding(this.model, this.memoryBytes);
+    const samples = await sampleAnswers(
+      this.decoding,
+      { ...decoder.architecture, stops },
+      prompts,
+      sampling,
+      isWithinBudget,
+    );
     // Decoding a quantised model rounds activations too, and training does not. At temperature 1 the log-probabilities
     // are the policy's own and may enter a ratio, so they must be those that training computes.
     const mayEnterRatio = (sampling.temperature ?? 1) === 1;

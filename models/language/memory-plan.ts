@@ -1,5 +1,5 @@
 // Estimates a language model's memory, and chooses how its passes keep within a budget.
-import { QUERIES_PER_BLOCK } from '../../kernels/cpu/block-attention.js';
+import { QUERIES_PER_BLOCK, widensForDecoding } from '../../kernels/cpu/memory-limits.js';
 import { inputError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
@@ -100,6 +100,24 @@ export function planMemory(work: PassWork, longest: PassSize, memoryBytes: numbe
     saving,
     isWithinLimits: ({ rows, time, scored }) => Math.max(rows * time * widest, scored * logitsPerToken) <= MAX_ELEMENTS,
     isWithinBudget: within(allowance, saving),
+  };
+}
+
+/** A batch that decodes `sequences` answers to `prompts` prompts of up to `promptTokens`, in `slots` of the cache each. */
+export type DecodingSize = Readonly<Record<'prompts' | 'sequences' | 'promptTokens' | 'slots', number>>;
+
+/** Returns a function that says whether a batch can be decoded within the budget. */
+export function planDecoding(model: LanguageModel, memoryBytes = Infinity): (size: DecodingSize) => boolean {
+  const work = { models: [{ model, trains: false }], readsLogits: true };
+  const { layers, keyValueHeads, headWidth } = model.decoder.architecture;
+  const manifest = model.lora && model.checkpoint?.manifest;
+  const copyBytes = manifest?.halfWeights && !manifest.quantized ? manifest.weights.size : 0;
+  const freeBytes =
+    memoryBytes - estimateFixedBytes(work) - (widensForDecoding(copyBytes, memoryBytes) ? copyBytes : 0);
+  return ({ prompts, sequences, promptTokens, slots }) => {
+    const cacheBytes = 4 * 2 * layers * keyValueHeads * headWidth * sequences * slots;
+    const promptPass = { rows: prompts, time: promptTokens, scored: sequences };
+    return cacheBytes + estimateActivationBytes(work, 'none', promptPass) <= freeBytes;
   };
 }
 

@@ -2,7 +2,7 @@ import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
-import { MAX_ELEMENTS, maxTokensPerPass } from './memory-plan.js';
+import { type DecodingSize, MAX_ELEMENTS, maxTokensPerPass } from './memory-plan.js';
 import { splitIntoFittingBatches } from './packing.js';
 
 export { selectTopTokens, type TopTokens } from './token-choice.js';
@@ -44,7 +44,7 @@ export async function sampleAnswers(
   architecture: Architecture,
   prompts: readonly (readonly number[])[],
   { count, maxTokens, temperature = 1, random, onToken }: Sampling,
-  isWithinBudget: (size: Record<'prompts' | 'sequences' | 'promptTokens' | 'slots', number>) => boolean = () => true,
+  isWithinBudget: (size: DecodingSize) => boolean = () => true,
 ): Promise<Sample[][]> {
   const { vocabulary, context, layers, heads, keyValueHeads, headWidth, stops } = architecture;
   const drafts = prompts.map((prompt, i) =>

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { jobSchema } from '../../federation/job.js';
 import { Engine } from '../../kernels/engine.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
@@ -109,6 +109,32 @@ describe('training under a tight budget', () => {
       /Training the model "llama" on 202 tokens needs about 0\.\d+GB of memory, and this process has a budget of 0\.1GB/,
     );
   });
+});
+
+test('sampling under a tight budget takes fewer prompts at a time, and draws the same answers', async () => {
+  const prompts = range(4).map(() => drawTokens(20, vocabulary));
+  const sample = async (memory) => {
+    const engine = new Engine(await openCpuBackend(), { memory });
+    try {
+      return await engine.scope(async (compute) => {
+        const loaded = await LoadedModel.load(compute, model, await model.start(new SeededRandom(1)));
+        const reset = vi.spyOn(loaded.decoding, 'reset');
+        const samples = await loaded.sample(prompts, { count: 2, maxTokens: 3, random: new SeededRandom(2) });
+        return {
+          answers: samples.flat().map(({ answer }) => answer),
+          batchSizes: reset.mock.calls.map(([promptCount]) => promptCount),
+        };
+      });
+    } finally {
+      await engine.close();
+    }
+  };
+  const work = { models: [{ model, trains: false }], readsLogits: true };
+  const ample = await sample(8e9);
+  const tight = await sample(estimateMemory(work, 'none', { rows: 3, time: 20, scored: 6 }));
+  expect(ample.batchSizes).toEqual([4]);
+  expect(tight.batchSizes).toEqual([2, 2]);
+  expect(tight.answers).toEqual(ample.answers);
 });
 
 describe('the plan for a deep model', () => {
