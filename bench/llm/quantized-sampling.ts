@@ -6,8 +6,9 @@ import { importCheckpoint } from '../../models/language/node/import.js';
 import { sampleAnswers } from '../../models/language/sampling.js';
 import { median, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { ensureGguf, LLAMA_CPP_BUILD, runLlamaCpp } from '../llama-cpp.js';
+import { ensureGguf } from '../llama-cpp.js';
 import type { Measurement } from '../report.js';
+import { openLlamaCpp } from './optimized-llama-cpp.js';
 
 const MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
 const SEQUENCE_COUNTS = [1, 16];
@@ -15,18 +16,8 @@ const PROMPT_TOKENS = 16;
 const DECODING_STEPS = 48;
 const REPEATS = 3;
 
-/** The time of a decoding step, in ms. llama.cpp's benchmark feeds fixed tokens, and samples none. */
-function timeLlamaCpp(gguf: string, sequences: number, threads: number): number {
-  const sizes = { '-t': threads, '-c': 4096, '-npp': PROMPT_TOKENS, '-ntg': DECODING_STEPS, '-npl': sequences };
-  const flags = ['-m', gguf, '--output-format', 'jsonl', ...Object.entries(sizes).flat().map(String)];
-  const { stdout } = runLlamaCpp('llama-batched-bench', flags);
-  const result = JSON.parse(stdout.split('\n').find((line) => line.startsWith('{')) ?? '');
-  return (1000 * result.t_tg) / DECODING_STEPS;
-}
-
-/** The same for Covey, which also applies a LoRA adapter and draws each token. Every sequence has a prompt of its own. */
-async function timeCovey({ model, decoding }: LoadedModel, sequences: number, random: SeededRandom): Promise<number> {
-  const prompts = range(sequences).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
+/** The mean time of a decoding step, in ms. Unlike the baseline, Covey also applies a LoRA adapter and draws each token. */
+async function timeCovey({ model, decoding }: LoadedModel, prompts: number[][], random: SeededRandom): Promise<number> {
   const times: number[] = [];
   await sampleAnswers(decoding, { ...model.decoder.architecture, stops: [] }, prompts, {
     count: 1,
@@ -34,7 +25,7 @@ async function timeCovey({ model, decoding }: LoadedModel, sequences: number, ra
     maxTokens: DECODING_STEPS + 1,
     random,
     onToken(_token, { prompt }) {
-      if (prompt === sequences - 1) times.push(performance.now());
+      if (prompt === prompts.length - 1) times.push(performance.now());
     },
   });
   return (times[DECODING_STEPS] - times[0]) / DECODING_STEPS;
@@ -43,21 +34,23 @@ async function timeCovey({ model, decoding }: LoadedModel, sequences: number, ra
 export async function* benchQuantizedSampling(threads: number): AsyncGenerator<Measurement> {
   const options = { name: 'pretrained', chat: false, quantize: 'int4' } as const;
   const model = buildLanguageModel(options, await importCheckpoint(options, MODEL));
-  const gguf = await ensureGguf(MODEL, 'Q4_0');
+  const baseline = await openLlamaCpp(await ensureGguf(MODEL, 'Q4_0'), threads);
   const random = new SeededRandom('sampling');
   const weights = await model.start(random);
   const engine = await openEngine({ backend: 'cpu', threads });
   try {
     for (const sequences of SEQUENCE_COUNTS) {
+      // Every sequence has a prompt of its own, so that Covey cannot share work between them.
+      const prompts = range(sequences).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
       const ourTimes: number[] = [];
       const theirTimes: number[] = [];
       for (let repeat = 0; repeat < REPEATS; repeat++) {
         ourTimes.push(
           await engine.scope(async (compute) =>
-            timeCovey(await LoadedModel.load(compute, model, weights), sequences, random),
+            timeCovey(await LoadedModel.load(compute, model, weights), prompts, random),
           ),
         );
-        theirTimes.push(timeLlamaCpp(gguf, sequences, threads));
+        theirTimes.push(await baseline.timeDecoding(prompts, DECODING_STEPS));
       }
       const [ours, theirs] = [median(ourTimes), median(theirTimes)];
       const tokensPerSecond = (ms: number) => ((1000 * sequences) / ms).toFixed(1);
@@ -67,11 +60,12 @@ export async function* benchQuantizedSampling(threads: number): AsyncGenerator<M
         theirs,
         unit: 'ms a step',
         setup: `${threads} thread${threads > 1 ? 's' : ''}, int4,`,
-        baselineName: `llama.cpp b${LLAMA_CPP_BUILD} Q4_0`,
+        baselineName: `${baseline.name} Q4_0`,
         note: `${tokensPerSecond(ours)} and ${tokensPerSecond(theirs)} tokens a second.`,
       };
     }
   } finally {
+    await baseline.close();
     await engine.close();
   }
 }
