@@ -21,6 +21,7 @@ export {
   avgPool,
   batchNorm,
   conv2d,
+  convTranspose2d,
   dropout,
   embedding,
   flatten,

@@ -55,7 +55,8 @@ def arrays(name):
     x, module = np.load(f"{name}.npz")["x_test"], build(name)
     module.load_state_dict(load_file(f"{name}/model.safetensors"))
     chances = module.eval()(*split(name, torch.from_numpy(x)))[:, :3].softmax(1).detach().numpy()
-    exported = run(f"{name}/model.onnx", {"input": x.astype(np.float32)})
+    # Covey reads examples of two axes as images of one channel.
+    exported = run(f"{name}/model.onnx", {"input": (x[:, None] if x.ndim == 3 else x).astype(np.float32)})
     return {"torch": predictions(chances.argmax(1), chances), "onnxruntime": exported}
 
 

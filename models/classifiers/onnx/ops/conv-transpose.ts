@@ -80,10 +80,13 @@ function composeConvTranspose(x: Tensor, filters: Tensor, axes: SpreadAxis[], gr
   return axes.reduce((y, spread, i) => overlapAdd(y, 2 + i, spread), windows);
 }
 
+/** The primitive takes images, and windows that are the same along both sides and have no dilation. */
 function fitsPrimitive(axes: SpreadAxis[]): boolean {
-  const [height, width] = axes.map(({ outputLength: _, ...window }) => JSON.stringify(window));
-  const [{ stride, dilation, outputPadding }] = axes;
-  return axes.length === 2 && height === width && dilation === 1 && outputPadding >= 0 && outputPadding < stride;
+  if (axes.length !== 2) return false;
+  const [height, width] = axes;
+  const settings = ['size', 'stride', 'dilation', 'padding', 'outputPadding'] as const;
+  const isSquare = settings.every((setting) => height[setting] === width[setting]);
+  return isSquare && height.dilation === 1 && height.outputPadding >= 0 && height.outputPadding < height.stride;
 }
 
 export const convTransposeOperators: Operators = {

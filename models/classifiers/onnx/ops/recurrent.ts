@@ -110,9 +110,9 @@ const unroll =
     const batchFirst = call.number('layout', 0) !== 0;
     const swapLayout = (x: Tensor) => (batchFirst ? x.transpose([1, 0, 2]) : x);
     const x = swapLayout(sequence); // [time, batch, features]
-    const times = range(Math.min(axisLength(x, 0), MAX_SEQUENCE_LENGTH));
-    if (times.length < axisLength(x, 0))
+    if (axisLength(x, 0) > MAX_SEQUENCE_LENGTH)
       throw new RangeError(`its sequence has ${x.shape[0]} steps, and Covey unrolls at most ${MAX_SEQUENCE_LENGTH}`);
+    const times = range(axisLength(x, 0));
     const width = axisLength(recurrentWeights, -1);
     const zeros = x.trace.constant(0).broadcastTo([x.shape[1], width]);
 
