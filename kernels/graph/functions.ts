@@ -131,6 +131,20 @@ export function erf(x: Tensor): Tensor {
   return sign.sub(sign.mul(tail).mul(x.square().neg().exp()));
 }
 
+/** GELU as it is defined, and as BERT and ViT have it: x times the normal distribution function. */
+export function exactGelu(x: Tensor): Tensor {
+  const distribution = erf(x.mul(Math.SQRT1_2)).mul(0.5).add(0.5);
+  const y = x.mul(distribution);
+  const density = () =>
+    x
+      .square()
+      .mul(-0.5)
+      .exp()
+      .mul(1 / Math.sqrt(2 * Math.PI));
+  x.trace.derivatives.set(y, { by: x, slope: () => density().mul(x).add(distribution) });
+  return y;
+}
+
 /** Shifts and scales to a mean of 0 and a variance of 1 along `axis`. */
 export function standardize(x: Tensor, axis: number | readonly number[], epsilon: number): Tensor {
   const axes = new Set([axis].flat().map((each) => x.axis(each)));

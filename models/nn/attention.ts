@@ -1,5 +1,5 @@
 import { canFuseAttention, groupedQueryMatmul, maskedAttention } from '../../kernels/graph/attention.js';
-import { maskLogits } from '../../kernels/graph/functions.js';
+import { dropout, maskLogits } from '../../kernels/graph/functions.js';
 import { padRank } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 
@@ -11,6 +11,8 @@ export interface AttentionOptions {
   readonly bias?: Tensor;
   /** Hides the keys where it is 0. */
   readonly mask?: Tensor;
+  /** Drops some of the probabilities. */
+  readonly dropout?: { readonly rate: number; readonly seed: Tensor };
 }
 
 /** Whether a mask is the same for all heads and queries, as one that hides padding is. */
@@ -27,9 +29,9 @@ export function attention(
   queries: Tensor,
   keys: Tensor,
   values: Tensor,
-  { scale, bias, mask }: AttentionOptions = {},
+  { scale, bias, mask, dropout: dropping }: AttentionOptions = {},
 ): Tensor {
-  if (!bias && (!mask || isKeyMask(mask)) && canFuseAttention(queries, keys, values)) {
+  if (!bias && !dropping?.rate && (!mask || isKeyMask(mask)) && canFuseAttention(queries, keys, values)) {
     const { trace } = queries;
     const [batch, , time] = queries.shape;
     const everyQuery = trace.length(time).cast('int32');
@@ -40,5 +42,6 @@ export function attention(
   if (scale !== undefined) scores = scores.mul(scale);
   if (bias) scores = scores.add(bias);
   if (mask) scores = maskLogits(scores, mask);
-  return groupedQueryMatmul(scores.softmax(), values);
+  const probabilities = scores.softmax();
+  return groupedQueryMatmul(dropping ? dropout(probabilities, dropping.rate, dropping.seed) : probabilities, values);
 }

@@ -33,7 +33,7 @@ export class Pass {
   /** Whether training must leave this tensor as it is. */
   isFrozen(name: string): boolean {
     const variable = this.trace.variables[this.prefix + name];
-    return 'role' in variable && variable.role === 'frozen';
+    return 'file' in variable || ('role' in variable && variable.role === 'frozen');
   }
 
   set(name: string, value: Tensor): void {
