@@ -83,30 +83,28 @@ function createTableWriter(
   };
 }
 
-/** The encoder gives a label as the model learns it. For one that does not fit, it throws an error that starts with `where`. */
-export function createLabelEncoder(schema: DataSchema): (label: string, where: () => string) => number {
-  const objective = getObjective(schema);
-  const encode = objective.createLabelEncoder(schema);
+/** The check throws an error that starts with `where`, for a label that does not fit. An empty one, as of a row to predict, fits. */
+export function createLabelEncoder(schema: DataSchema): (label: string, where: () => string) => void {
+  const findProblem = getObjective(schema).createLabelCheck(schema);
   return (label, where) => {
-    if (label === '') return 0;
-    const value = encode(label);
-    if (Number.isFinite(value)) return value;
-    throw inputError(`${where()} does not fit this run: ${objective.explainBadLabel(label, schema)}.`);
+    const problem = label !== '' && findProblem(label);
+    if (problem) throw inputError(`${where()} does not fit this run: ${problem}.`);
   };
 }
 
-/** Throws unless the rows fit the schema. An empty label, as of a row to predict, fits any. */
+/** Throws unless the rows fit the schema. */
 export function encodeRows(rows: Rows, schema: DataSchema): Examples {
   const problem = findSchemaMismatch(extractLayout(rows), schema);
   if (problem) throw inputError(`${rows.source} does not fit this run: ${problem}.`);
-  const encode = createLabelEncoder(schema);
-  const labels = rows.labels.map((label, row) =>
-    encode(label, () => (rows.kind === 'table' ? rows.placeOf(rows.origins[row]) : rows.source)),
-  );
+  const checkLabel = createLabelEncoder(schema);
+  for (const [row, label] of rows.labels.entries())
+    checkLabel(label, () => (rows.kind === 'table' ? rows.placeOf(rows.origins[row]) : rows.source));
+  const objective = getObjective(schema);
   return {
-    size: labels.length,
+    size: rows.labels.length,
     shape: schema.shape,
-    ...getObjective(schema).packLabels(labels, schema),
+    objective: objective.name,
+    ...objective.encodeLabels(rows, schema),
     write: rows.kind === 'table' ? createTableWriter(rows, schema.columns ?? []) : rows.write,
   };
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { OBJECTIVE_NAMES } from './objectives/names.js';
 import { normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 
 /** YAML reads a column named 2024 as a number. */
@@ -30,7 +31,7 @@ const imageSideSchema = z.int().min(1).max(4096);
 export const readOptionsSchema = z.object({
   /** The label column. With `false` every column is a feature, which is useful only for statistics. */
   label: z.union([nameSchema, z.literal(false)]).optional(),
-  task: z.enum(['auto', 'classification', 'regression']).default('auto'),
+  task: z.enum(['auto', ...OBJECTIVE_NAMES]).default('auto'),
   ignore: z.array(nameSchema).default([]),
   types: z.record(z.string(), columnTypeSchema).default({}),
   header: z.boolean().optional(),

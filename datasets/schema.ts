@@ -3,6 +3,7 @@ import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
 import { findAbsentNames, findLayoutMismatch, leftOutColumnSchema } from './layouts.js';
+import { OBJECTIVE_NAMES } from './objectives/names.js';
 import {
   type ColumnType,
   createReadOptions,
@@ -54,10 +55,14 @@ export const dataSchema = z.object({
   kind: z.enum(dataKinds),
   /** The shape of one example as the model takes it. */
   shape: z.array(z.int().positive()).min(1).max(3),
+  /** Classification and regression name none, and are told apart by `target`. */
+  objective: z.enum(OBJECTIVE_NAMES).optional(),
   /** The label of each output. Regression has none. */
   classes: z.array(z.string()).max(MAX_CLASSES),
   /** In regression, the one output is `(label - mean) / deviation`. */
   target: z.object(scalingFields).optional(),
+  /** Only with `train.classWeights: balanced`. */
+  classWeights: z.array(z.number().nonnegative()).optional(),
   /** The job's `data.imageBits`, by which new images are scaled too. */
   imageBits: readOptionsSchema.shape.imageBits,
   /** A table's features, in the order of the model's inputs. */

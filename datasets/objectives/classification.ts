@@ -1,9 +1,10 @@
 import { crossEntropy } from '../../kernels/graph/functions.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
 import { auc, macroF1, type Score } from '../metrics.js';
-import { unknownLabelMessage } from '../schema.js';
+import { type DataSchema, unknownLabelMessage } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
 import { normalizeLabel } from '../tables/cells.js';
+import { balanceExclusiveClasses, softmaxCrossEntropy } from './cross-entropy.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 
 function scoreLogits({ shape: [rows, width], data }: HostTensor, { labels }: EncodedLabels): Score {
@@ -28,25 +29,33 @@ function scoreLogits({ shape: [rows, width], data }: HostTensor, { labels }: Enc
   };
 }
 
+const indexClasses = ({ classes }: DataSchema) =>
+  new Map(classes.map((label, index) => [normalizeLabel(label), index]));
+
 /** Each row has one of the schema's classes, and the model gives a logit for each class. */
 export const classification: SupervisedObjective = {
   name: 'classification',
   labelType: 'int32',
   hasAccuracy: true,
   describe: ({ classes }) => `${classes.length} classes`,
+  countOutputs: ({ classes }) => classes.length || 1,
 
-  createLabelEncoder({ classes }) {
-    const indices = new Map(classes.map((label, index) => [normalizeLabel(label), index]));
-    return (label) => indices.get(normalizeLabel(label)) ?? Number.NaN;
+  createLabelCheck(schema) {
+    const indices = indexClasses(schema);
+    return (label) => (indices.has(normalizeLabel(label)) ? undefined : unknownLabelMessage(label, schema));
   },
-  explainBadLabel: unknownLabelMessage,
-  packLabels: (labels) => ({ labels: Int32Array.from(labels) }),
+  encodeLabels({ labels }, schema) {
+    const indices = indexClasses(schema);
+    return { labels: Int32Array.from(labels, (label) => indices.get(normalizeLabel(label)) ?? 0) };
+  },
 
   defaultLoss: {
     name: 'cross-entropy',
     objective: 'classification',
     loss: (logits, labels) => crossEntropy(logits, labels),
   },
+  createLoss: (controls) => (logits, labels) => softmaxCrossEntropy(logits, labels, controls),
+  balanceClasses: balanceExclusiveClasses,
   score: scoreLogits,
 
   // An imported network may have more outputs than the data has classes.

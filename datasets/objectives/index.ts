@@ -1,17 +1,37 @@
-import type { HostTensor } from '../../shared/tensor/tensor.js';
+import { countElements, float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import type { DataSchema } from '../schema.js';
+import { BATCH } from '../symbolic-batch-size.js';
 import { classification } from './classification.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 import { regression } from './regression.js';
 
 export const OBJECTIVES: readonly SupervisedObjective[] = [classification, regression];
 
-/** The objective of a schema, or of labels that were encoded by one. */
-export const getObjective = ({
-  target,
-  unit,
-}: Pick<DataSchema, 'target'> & Pick<EncodedLabels, 'unit'>): SupervisedObjective =>
-  target || unit ? regression : classification;
+/**
+ * The objective of a schema, or of labels that were encoded by one. The schemas of classification and regression name
+ * none, so that they stay as released clients and stored models have them.
+ */
+export function getObjective(
+  owner: Pick<DataSchema, 'target'> & Pick<EncodedLabels, 'objective' | 'unit'>,
+): SupervisedObjective {
+  const name = owner.objective ?? (owner.target || owner.unit ? 'regression' : 'classification');
+  return OBJECTIVES.find((objective) => objective.name === name) as SupervisedObjective;
+}
 
 /** Scores a model's `outputs`, which are `[rows, outputs]`. */
 export const scoreOutputs = (outputs: HostTensor, labels: EncodedLabels) => getObjective(labels).score(outputs, labels);
+
+/** The type and shape of a batch of these labels. */
+export const getLabelSpec = (labels: Partial<EncodedLabels>) =>
+  ({ dtype: getObjective(labels).labelType, shape: [BATCH, ...(labels.labelTensor?.shape ?? [])] }) as const;
+
+export function batchLabels(encoded: EncodedLabels, rows: readonly number[]): HostTensor {
+  const { labels, labelTensor } = encoded;
+  const { labelType } = getObjective(encoded);
+  const toTensor = { float32, int32 }[labelType];
+  if (!labelTensor) return toTensor(rows.map((row) => labels[row]));
+  const width = countElements(labelTensor.shape);
+  const values = new { float32: Float32Array, int32: Int32Array }[labelType](rows.length * width);
+  for (const [position, row] of rows.entries()) labelTensor.write(row, values, position * width);
+  return toTensor(values, [rows.length, ...labelTensor.shape]);
+}

@@ -12,13 +12,15 @@ export const regression: SupervisedObjective = {
   labelType: 'float32',
   hasAccuracy: false,
   describe: () => 'regression',
+  countOutputs: () => 1,
 
-  createLabelEncoder(schema) {
+  createLabelCheck: () => (label) =>
+    Number.isFinite(Number(label)) ? undefined : `its label "${label}" is not a number`,
+  encodeLabels({ labels }, schema) {
     const scaling = getScaling(schema);
-    return (label) => (Number(label) - scaling.mean) / scaling.deviation;
+    const standardize = (label: string) => (Number(label) - scaling.mean) / scaling.deviation;
+    return { labels: Float32Array.from(labels, (label) => (label ? standardize(label) : 0)), unit: scaling.deviation };
   },
-  explainBadLabel: (label) => `its label "${label}" is not a number`,
-  packLabels: (labels, schema) => ({ labels: Float32Array.from(labels), unit: getScaling(schema).deviation }),
 
   defaultLoss: {
     name: 'squared-error',

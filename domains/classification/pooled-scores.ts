@@ -12,7 +12,10 @@ import { pickBy } from '../../shared/objects.js';
 import { allFinite, type Tensors } from '../../shared/tensor/tensor.js';
 
 /** The scorers are no part of their objectives, which a browser loads before it knows the job. */
-const SCORERS = { classification: createClassificationScorer, regression: createRegressionScorer };
+const SCORERS: Record<string, (schema: DataSchema, options: BinaryOptions) => PooledScorer> = {
+  classification: createClassificationScorer,
+  regression: createRegressionScorer,
+};
 
 /** Throws if the options do not suit the schema's labels. */
 export const createPooledScorer = (schema: DataSchema, options: BinaryOptions): PooledScorer =>
