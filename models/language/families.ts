@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { range } from '../../shared/math.js';
 import { parseSettings, SettingError } from '../../shared/settings.js';
+import { divideAmongHeads, only, size } from './config-keys.js';
 import { computeRope, type Rope, type RopeSettings, ropeSchema } from './rope.js';
 
 export interface DecoderSettings {
@@ -63,10 +64,7 @@ const defineFamily = <Schema extends z.ZodObject>(
   parse: (config) => describe(parseSettings(schema, config)),
 });
 
-const size = z.int().positive();
 const positive = z.number().positive();
-/** A key that changes the model's function, and of which Covey implements only these values. */
-const only = <T extends string | number | boolean | null>(...values: T[]) => z.literal(values).optional();
 
 const gpt2 = defineFamily(
   'GPT2',
@@ -99,11 +97,6 @@ const gpt2 = defineFamily(
     inputsFirst: true,
   }),
 );
-
-function divideAmongHeads(width: number, heads: number): number {
-  if (width % heads) throw new SettingError([], `a width of ${width} cannot be shared among ${heads} heads.`);
-  return width / heads;
-}
 
 /** Only Phi-3 can leave part of a head unrotated. */
 const wholeHeadRope = ropeSchema.extend({ partial_rotary_factor: only(1) });
