@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { createHubLocator } from '../models/language/node/hub.js';
+import { createHubLocator } from '../models/hub/node/hub.js';
 import { CHECKPOINT_FILES } from '../models/language/saving.js';
 import { CoveyError } from '../shared/errors.js';
 import { cachePath } from '../shared/node/asset-folder.js';

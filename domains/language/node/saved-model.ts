@@ -4,7 +4,7 @@ import { inMemoryFile } from '../../../datasets/data-file.js';
 import { openFile } from '../../../datasets/node/files.js';
 import { readTexts } from '../../../datasets/text-records.js';
 import type { Engine } from '../../../kernels/engine.js';
-import { HUB_NAME } from '../../../models/language/node/hub.js';
+import { HUB_NAME } from '../../../models/hub/node/hub.js';
 import { openLanguageModel, resolveModelFolder } from '../../../models/language/node/open.js';
 import { CHECKPOINT_FILES } from '../../../models/language/saving.js';
 import { escapeCsvCell } from '../../../shared/csv-cell.js';

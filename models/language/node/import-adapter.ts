@@ -6,6 +6,7 @@ import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
 import { listStoredTensors } from '../../../shared/node/weights-file.js';
 import { pickBy } from '../../../shared/objects.js';
+import { type CheckpointSource, readJson, requireFile } from '../../hub/node/source.js';
 import { parseArchitecture, type TransformersConfig, toRewardModelConfig } from '../architecture.js';
 import type { CheckpointManifest } from '../checkpoint.js';
 import { createDecoder } from '../decoder.js';
@@ -13,7 +14,6 @@ import { isAdapterTensor } from '../model.js';
 import { CHECKPOINT_FILES, PEFT_PREFIX } from '../saving.js';
 import { convertWeights, matchTensors } from './convert-weights.js';
 import { type PeftConfig, parsePeftConfig, toLoraOptions } from './peft-config.js';
-import { type CheckpointSource, readJson, requireFile } from './source.js';
 
 /** The folder or the Hub name of an adapter's base model. */
 function findBaseOrigin({ origin }: CheckpointSource, { base_model_name_or_path: name, revision }: PeftConfig): string {

@@ -2,6 +2,7 @@
 import { type TransferEvent, toProgressListener } from '../../../shared/assets.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { haveEqualValues, type StoredTensor } from '../../../shared/node/weights-file.js';
+import { type CheckpointSource, listSourceTensors, readJson, requireFile } from '../../hub/node/source.js';
 import { parseArchitecture, type TransformersConfig } from '../architecture.js';
 import { type CheckpointManifest, MANIFEST_FORMAT } from '../checkpoint.js';
 import { createDecoder, OUTPUT_LAYER } from '../decoder.js';
@@ -9,15 +10,7 @@ import { CHECKPOINT_FILES } from '../saving.js';
 import { Tokenizer, type TokenizerFiles } from '../tokenizer.js';
 import { convertWeights, matchTensors } from './convert-weights.js';
 import { checkKnownSettings } from './known-settings.js';
-import {
-  type CheckpointSource,
-  listSourceTensors,
-  readExtraSpecialTokens,
-  readGenerationStops,
-  readJson,
-  readTokenizerFiles,
-  requireFile,
-} from './source.js';
+import { readExtraSpecialTokens, readGenerationStops, readTokenizerFiles } from './source.js';
 
 export interface ImportContext {
   readonly assets: AssetFolder;

@@ -1,14 +1,14 @@
-import { existsSync } from 'node:fs';
-import { readdir, readFile, rm, stat } from 'node:fs/promises';
-import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
+import { readFile, rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import { type TransferEvent, toProgressListener } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
 import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
-import { ignoreNotFound, statInput, writeAtomically } from '../../../shared/node/files.js';
+import { ignoreNotFound, writeAtomically } from '../../../shared/node/files.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
 import { listStoredTensors } from '../../../shared/node/weights-file.js';
 import type { QuantizedType } from '../../../shared/tensor/compact.js';
+import { findCheckpoint } from '../../hub/node/source.js';
 import { parseArchitecture, toRewardModelConfig } from '../architecture.js';
 import {
   type CheckpointManifest,
@@ -22,7 +22,6 @@ import { REWARD_HEAD } from '../decoder.js';
 import { describeScratchModel } from '../model.js';
 import type { LanguageOptions, ScratchOptions } from '../options.js';
 import { CHECKPOINT_FILES } from '../saving.js';
-import { createFolderLocator, createHubLocator, HUB_NAME } from './hub.js';
 import { importAdapter } from './import-adapter.js';
 import { convertModel, type ImportContext, importModel } from './import-model.js';
 import { QUANTIZER_VERSION, quantizeWeights } from './quantize-weights.js';
@@ -43,12 +42,6 @@ const getEntryFolder = (...key: unknown[]) => cachePath('checkpoints', sha256Syn
 
 const readEntry = (folder: string) => readFile(join(folder, ENTRY_FILE), 'utf8').then(JSON.parse, ignoreNotFound);
 
-/** The name, size and date of each file that an import may read. */
-async function stampFiles(folder: string) {
-  const files = (await readdir(folder)).filter((file) => /\.(json|jinja|safetensors)$/.test(file));
-  return Promise.all(files.map((file) => stat(join(folder, file)).then(({ size, mtimeMs }) => [file, size, mtimeMs])));
-}
-
 async function hasAllAssets(assets: AssetFolder, manifest: unknown): Promise<boolean> {
   const { data } = checkpointManifestSchema.safeParse(manifest);
   if (!data) return false;
@@ -65,10 +58,7 @@ async function openBase(context: ImportContext, origin: string, saved?: Checkpoi
 /** The result is cached by the Hub name, or by the folder's files and their dates. */
 async function importCached(context: ImportContext, from: string): Promise<Imported> {
   const { assets, onTransfer } = context;
-  const local = existsSync(from) || isAbsolute(from) || !HUB_NAME.test(from);
-  // A path to the weights' file means its folder.
-  const origin = local ? resolve((await statInput(from)).isFile() ? dirname(from) : from) : from;
-  const stamps = local ? await stampFiles(origin) : [];
+  const { local, origin, stamps, openSource } = await findCheckpoint(from);
   const folder = getEntryFolder(CACHE_VERSION, origin, stamps);
 
   return withLock(folder, async () => {
@@ -78,8 +68,8 @@ async function importCached(context: ImportContext, from: string): Promise<Impor
       if (await hasAllAssets(assets, entry?.manifest)) return entry;
 
     const downloads = join(folder, 'downloads');
-    const locate = local ? createFolderLocator(origin) : createHubLocator(from, downloads, onTransfer);
-    const source = { name: local ? basename(origin) : from, origin, locate };
+    const source = openSource(downloads, onTransfer);
+    const { locate } = source;
     const isAdapter = !(await locate(CHECKPOINT_FILES.config)) && (await locate(CHECKPOINT_FILES.adapterConfig));
     // What the release took may have runs, which must still resume.
     const imported = isAdapter
