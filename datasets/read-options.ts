@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { imageSideSchema, resizeSchema } from './images/resize-options.js';
 import { OBJECTIVE_NAMES } from './objectives/names.js';
 import { normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 
@@ -24,8 +25,6 @@ const featureDeclarationSchema = z.strictObject({
 
 export type ColumnType = z.output<typeof columnTypeSchema>;
 export type FeatureDeclaration = z.output<typeof featureDeclarationSchema>;
-
-const imageSideSchema = z.int().min(1).max(4096);
 
 /** The keys of a job's `data` that say how a client reads its files, and how the clients then agree on a schema. */
 export const readOptionsSchema = z.object({
@@ -55,6 +54,8 @@ export const readOptionsSchema = z.object({
     .default(2 ** 14),
   /** Channels, height and width, for image files. */
   image: z.tuple([z.literal([1, 3]), imageSideSchema, imageSideSchema]).optional(),
+  /** How images of any source are brought to `image`. */
+  resize: resizeSchema.optional(),
   /** How many bits are in use, in images whose pixels are wider than a byte. */
   imageBits: z.int().min(1).max(32).optional(),
   /** The column that tells which person or device a row belongs to. Its values never leave a site. */

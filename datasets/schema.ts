@@ -65,6 +65,8 @@ export const dataSchema = z.object({
   classWeights: z.array(z.number().nonnegative()).optional(),
   /** The job's `data.imageBits`, by which new images are scaled too. */
   imageBits: readOptionsSchema.shape.imageBits,
+  /** The job's `data.resize`, which new images get too. */
+  resize: readOptionsSchema.shape.resize,
   /** A table's features, in the order of the model's inputs. */
   columns: z.array(featureSchema).optional(),
   /** The columns that are left out. */
@@ -121,6 +123,7 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
     features: schema.columns && features.map(({ name, type, optional }) => ({ name, type, optional })),
     image: readOptionsSchema.shape.image.safeParse(schema.shape).data,
     imageBits: schema.imageBits,
+    resize: schema.resize,
   });
 }
 
@@ -304,7 +307,14 @@ function inferLabels(merged: ClientStatistics, options: ReadOptions): Pick<DataS
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header } = merged;
   const labels = inferLabels(merged, options);
-  if (kind !== 'table') return { kind, shape, ...labels, ...(options.imageBits && { imageBits: options.imageBits }) };
+  if (kind !== 'table')
+    return {
+      kind,
+      shape,
+      ...labels,
+      ...(options.imageBits && { imageBits: options.imageBits }),
+      ...(options.resize && { resize: options.resize }),
+    };
   const features = inferFeatures(merged, options);
   const { decimal, missing, missingValues, dayFirst } = options;
   const columns = header?.map((each, position) => each || unnamedColumn(position)) ?? merged.columns;
