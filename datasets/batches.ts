@@ -1,16 +1,16 @@
 import { range } from '../shared/math.js';
 import { mapValues } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
+import { countElements, float32, type HostTensor, type Tensors } from '../shared/tensor/tensor.js';
 import type { Examples } from './encoding.js';
-import { getObjective } from './objectives/index.js';
+import { batchLabels, getLabelSpec } from './objectives/index.js';
 import { BATCH } from './symbolic-batch-size.js';
 
 /** The inputs of a step that takes a batch of these examples. */
-export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =>
+export const batchInputs = (examples: Pick<Examples, 'shape'> & Partial<Examples>) =>
   ({
-    x: { dtype: 'float32', shape: [BATCH, ...shape] },
-    y: { dtype: getObjective({ unit }).labelType, shape: [BATCH] },
+    x: { dtype: 'float32', shape: [BATCH, ...examples.shape] },
+    y: getLabelSpec(examples),
   }) as const;
 
 /** The inputs of a step that takes any number of these tensors' rows. */
@@ -21,9 +21,7 @@ export function batchOf(examples: Examples, rows: readonly number[]): { x: HostT
   const width = countElements(examples.shape);
   const features = new Float32Array(rows.length * width);
   for (let i = 0; i < rows.length; i++) examples.write(rows[i], features, i * width);
-  const toTensor = { float32, int32 }[getObjective(examples).labelType];
-  const y = toTensor(rows.map((row) => examples.labels[row]));
-  return { x: float32(features, [rows.length, ...examples.shape]), y };
+  return { x: float32(features, [rows.length, ...examples.shape]), y: batchLabels(examples, rows) };
 }
 
 /** One pass over the row numbers, in order. The last batch may be short. */

@@ -30,6 +30,8 @@ export type AnyRows = Rows | TextRows | RankingDataset;
 export interface Dataset<R extends AnyRows = Rows> {
   readonly train: R;
   readonly test?: R;
+  /** Training rows that are set aside to choose the best round. */
+  readonly validation?: R;
 }
 
 /** Rows keep their features in one of three ways: as indices into a table, behind a writer, or as records. */

@@ -207,9 +207,9 @@ function checkLabelsMayLeave(train: Rows, labels: readonly string[], options: St
  * A model needs an output for each class, so no label is withheld as rare. A label that only test rows have is listed
  * with a count of 0.
  */
-function computeLabelStatistics({ train, test }: Dataset, options: StatisticsOptions): ColumnStatistics {
+function computeLabelStatistics({ train, test, validation }: Dataset, options: StatisticsOptions): ColumnStatistics {
   const task = options.labels ? 'classification' : options.task;
-  const allLabels = train.labels.concat(test?.labels ?? []);
+  const allLabels = train.labels.concat(test?.labels ?? [], validation?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
   const numeric = allLabels.every((label) => Number.isFinite(Number(label)));
   const statistics = {
