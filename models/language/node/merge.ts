@@ -19,7 +19,7 @@ import type { LanguageModel } from '../model.js';
 import { CHECKPOINT_FILES, encodeSettingsFiles } from '../saving.js';
 
 /** Adds `scale` times the product of [rows, rank] and [rank, columns] to `matrix`, in place. */
-function addProduct(matrix: HostTensor, left: HostTensor, right: HostTensor, scale: number): void {
+export function addProduct(matrix: HostTensor, left: HostTensor, right: HostTensor, scale: number): void {
   const [rank, columns] = right.shape;
   const sums = new Float64Array(columns);
   for (let row = 0; row < left.shape[0]; row++) {
@@ -33,7 +33,7 @@ function addProduct(matrix: HostTensor, left: HostTensor, right: HostTensor, sca
   }
 }
 
-async function checkReplaceable(folder: string): Promise<void> {
+export async function checkReplaceable(folder: string): Promise<void> {
   if (!existsSync(folder)) return;
   const weights = join(folder, CHECKPOINT_FILES.weights);
   // An export that was killed leaves only its temporary file.
