@@ -1,5 +1,5 @@
 import type { Metrics } from '../federation/contract.js';
-import { formatMetric, formatNameList, isHeadlineMetric } from '../shared/format.js';
+import { formatMetric, formatNameList, isHeadlineMetric, toPlainMetricName } from '../shared/format.js';
 import { toPrintableLine } from '../shared/printable.js';
 
 export const sortedMetricNames = (...rows: Metrics[]): string[] =>
@@ -18,11 +18,16 @@ const DETAILED_METRICS = [
   'brier',
   'calibrationError',
   'testRows',
+  'validationRows',
+  'validationMacroF1',
 ];
+
+const isDetailed = (name: string) =>
+  DETAILED_METRICS.includes(name) || DETAILED_METRICS.includes(toPlainMetricName(name));
 
 export const formatMetrics = (metrics: Metrics) =>
   sortedMetricNames(metrics)
-    .filter((name, _, names) => !DETAILED_METRICS.includes(name) && !isSuffixedMetric(name, /(Low|High|Mean)$/, names))
+    .filter((name, _, names) => !isDetailed(name) && !isSuffixedMetric(name, /(Low|High|Mean)$/, names))
     .map((name) => `${toPrintableLine(name)} ${formatMetric(name, metrics[name])}`)
     .join('  ');
 

@@ -1,4 +1,5 @@
 import type { Metrics } from '../federation/contract.js';
+import type { BestRound } from '../federation/report.js';
 import { formatRoundOutOf, isEndless } from '../federation/schedule.js';
 import type { BackendInfo } from '../kernels/backend.js';
 import type { StepProgress } from '../kernels/compute.js';
@@ -68,6 +69,8 @@ export class RoundProgress {
   /** The time and progress at the first reply. The time left is estimated from there, to leave out start-up. */
   #firstReply: { ms: number; done: number } | undefined;
   #metrics: Metrics = {};
+  /** Names the best round so far, if the job stops early. */
+  #best = '';
   /** The latest word from a client that is at work on the current round. */
   #latestSteps: string | undefined;
   readonly #printSteps = throttle(STEP_LINE_INTERVAL_MS, (line: string) => this.output.print(line));
@@ -121,14 +124,15 @@ export class RoundProgress {
         this.#firstReply ??= { ms: performance.now(), done: this.#roundsDone };
         break;
       case 'round': {
-        const { round, clients, metrics, seconds } = event;
+        const { round, clients, metrics, best, seconds } = event;
         this.#roundsDone = round;
         this.#latestSteps = undefined;
         this.#metrics = { ...this.#metrics, ...metrics };
-        output.record({ event: 'round', round, clients, metrics, seconds });
+        this.#best = best ? `best: round ${best.round}, ${best.metric} ${formatMetric(best.metric, best.value)}  ` : '';
+        output.record({ event: 'round', round, clients, metrics, best, seconds });
         if (!output.isInteractive)
           output.print(
-            `${this.label}round ${formatRoundOutOf(round, this.#rounds)}  ${pluralize(clients, 'client')}  ${formatMetrics(metrics)}  ${formatDuration(seconds)}`,
+            `${this.label}round ${formatRoundOutOf(round, this.#rounds)}  ${pluralize(clients, 'client')}  ${formatMetrics(metrics)}  ${this.#best}${formatDuration(seconds)}`,
           );
         break;
       }
@@ -155,7 +159,7 @@ export class RoundProgress {
     if (this.#latestSteps) parts.push(this.#latestSteps);
     const headline = STATUS_METRICS.find((name) => name in this.#metrics);
     if (headline) parts.push(`${headline} ${formatMetric(headline, this.#metrics[headline])}`);
-    this.output.setStatusLine(parts.join('  '));
+    this.output.setStatusLine([...parts, this.#best].join('  ').trimEnd());
   }
 }
 
@@ -164,14 +168,25 @@ export function showBackend(output: Output, { name, device, advice }: BackendInf
   if (advice) output.log(advice);
 }
 
+interface RunOutcome {
+  readonly rounds: number;
+  readonly endedEarly?: string;
+  readonly best?: BestRound;
+  readonly metrics: Metrics;
+  readonly backend: string;
+  readonly modelSha256: string;
+}
+
 /** The last line of JSON output. */
 export function recordDone(
   output: Output,
-  { rounds, metrics, backend, modelSha256 }: { rounds: number; metrics: Metrics; backend: string; modelSha256: string },
+  { rounds, endedEarly, best, metrics, backend, modelSha256 }: RunOutcome,
 ): void {
   output.record({
     event: 'done',
     rounds,
+    endedEarly,
+    best,
     metrics,
     backend,
     modelSha256,

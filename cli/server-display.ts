@@ -1,4 +1,5 @@
 import type { ServerEvent } from '../server/events.js';
+import { describeKeptRound } from '../server/run/best-round.js';
 import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
 import { formatPresenceChange } from './format.js';
 import type { Output } from './output.js';
@@ -46,12 +47,21 @@ export class ServerDisplay {
   }
 
   showResults(
-    { instance, last, modelPath, serverModelPath, reportPath, modelSha256 }: FinishedRun,
+    { instance, last, kept, endedEarly, modelPath, serverModelPath, reportPath, modelSha256 }: FinishedRun,
     { backend }: RunHandle,
   ): void {
     const { output } = this;
-    recordDone(output, { rounds: last.round, metrics: last.metrics, backend: backend.name, modelSha256 });
-    output.print(formatResultTables([{ ...last, method: instance.job.method.name }]));
+    recordDone(output, {
+      rounds: last.round,
+      endedEarly,
+      best: last.best,
+      metrics: kept.metrics,
+      backend: backend.name,
+      modelSha256,
+    });
+    const keptNote = describeKeptRound(instance.job, last);
+    if (keptNote) output.print(keptNote);
+    output.print(formatResultTables([{ ...kept, method: instance.job.method.name }]));
     if (modelPath) output.print(`Model: ${modelPath}`);
     if (serverModelPath) output.print(`The server's model: ${serverModelPath}`);
     output.print(`Report: ${reportPath}`);

@@ -59,7 +59,8 @@ export interface Client<State, D extends Domain = Classification> {
   readonly round: number;
   /** The job's model, or that of this client's group. */
   readonly model: D['model'];
-  readonly data: { readonly train: D['data']; readonly test?: D['data'] };
+  /** A task that releases `scores` is also run with the `validation` rows as `test`, so a method need not read them. */
+  readonly data: { readonly train: D['data']; readonly test?: D['data']; readonly validation?: D['data'] };
   /** What this client kept from its last accepted reply; nothing before its first. */
   readonly state: State | undefined;
   /** Keyed by seed, round, client and task. */

@@ -73,6 +73,8 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
         ...sourceKeys,
         ...readOptionsSchema.shape,
         testFraction: z.number().min(0).lt(1).default(0.2),
+        /** Of the training rows. */
+        validationFraction: z.number().gt(0).lt(1).optional(),
         trainRows: count.optional(),
         testRows: count.optional(),
         partition: namedChoice(partitionSchema, 'iid'),

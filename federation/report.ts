@@ -10,6 +10,13 @@ export interface Refusal {
   readonly reason: string;
 }
 
+/** The round that early stopping keeps, and the validation score that it was chosen by. */
+export interface BestRound {
+  readonly round: number;
+  readonly metric: string;
+  readonly value: number;
+}
+
 export interface RoundSummary {
   readonly round: number;
   /** How many replies to the round's first task were accepted. */
@@ -19,6 +26,8 @@ export interface RoundSummary {
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
   /** If the round scored a shared classifier. */
   readonly tables?: ScoreTables;
+  /** Of the rounds up to this one, if the job stops early. */
+  readonly best?: BestRound;
   readonly seconds: number;
   /** The size of the round's requests, and of its accepted replies. */
   readonly bytesDown: number;
@@ -73,7 +82,9 @@ export interface RunReport {
   readonly dp?: { readonly delta: number; readonly epsilon?: number };
   /** Of a long run, only some rounds: see `thinHistory`. */
   readonly history: readonly ReportedRound[];
-  /** Of the last round in `history` that has any. */
+  /** The round whose model the run has ended with, if early stopping chose one. */
+  readonly kept?: Pick<RoundSummary, 'round' | 'metrics'>;
+  /** Of the kept round, or else of the last round in `history` that has any. */
   readonly tables?: ScoreTables;
   /** Over all rounds. */
   readonly totals?: RunTotals;

@@ -1,3 +1,4 @@
+import { OBJECTIVES } from '../datasets/objectives/index.js';
 import { ADAPTERS, getJobAdapter } from '../domains/index.js';
 import { getModelKind, getModelPath, listModels } from '../domains/job-models.js';
 import type { MethodDefinition } from '../federation/contract.js';
@@ -5,6 +6,7 @@ import type { Job } from '../federation/job.js';
 import { findSelectionKey, isEndless } from '../federation/schedule.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { hasLastRound } from '../models/training/lr-schedule.js';
+import { findLossControlKey } from '../models/training/settings.js';
 import { pluralize } from '../shared/format.js';
 import { SettingError } from '../shared/settings.js';
 
@@ -67,6 +69,37 @@ function checkLrSchedule({ rounds: jobRounds, train: { lrSchedule } }: Job): voi
     );
 }
 
+function checkLossControls({ train, privacy }: Job): void {
+  const key = findLossControlKey(train);
+  if (key && train.loss && !OBJECTIVES.some(({ defaultLoss }) => defaultLoss.name === train.loss?.name))
+    throw new SettingError(
+      ['train', key],
+      `it changes cross-entropy, and train.loss is "${train.loss.name}". Remove one of the two.`,
+    );
+  if (train.classWeights === 'balanced' && privacy.dp)
+    throw new SettingError(
+      ['train', 'classWeights'],
+      'it cannot be "balanced" under differential privacy, since sites then withhold their counts. Give a weight for each class, such as { fraud: 20 }.',
+    );
+}
+
+function checkValidation({ data, train, evaluate, privacy }: Job, ranker: RankerDefinition | undefined): void {
+  if (!data.validationFraction && !train.earlyStopping) return;
+  const path = train.earlyStopping ? ['train', 'earlyStopping'] : ['data', 'validationFraction'];
+  if (privacy.dp)
+    throw new SettingError(
+      path,
+      "differential privacy withholds the sites' scores, and its budget does not cover choosing a round by them. Set rounds instead.",
+    );
+  if (ranker && evaluate.on === 'validation')
+    throw new SettingError(path, 'evaluate.on already scores the validation records. Remove one of the two.');
+  if (ranker?.exclusive)
+    throw new SettingError(
+      path,
+      `"${ranker.name}" holds out items of its own, for one split only. Use evaluate.on: validation.`,
+    );
+}
+
 /** Throws if keys that are each valid do not go together, or do not suit the method or the kind of model. */
 export function checkJobConsistency(job: Job, definition: MethodDefinition, ranker?: RankerDefinition): void {
   checkGroups(job, definition);
@@ -75,6 +108,8 @@ export function checkJobConsistency(job: Job, definition: MethodDefinition, rank
   checkLrSchedule(job);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
+  checkLossControls(job);
+  checkValidation(job, ranker);
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')
     throw new SettingError(
       ['evaluate', 'responses'],
@@ -85,8 +120,10 @@ export function checkJobConsistency(job: Job, definition: MethodDefinition, rank
       ['method'],
       `only "${ranker.name}" can train this model. For a central run, set clients.count to 1.`,
     );
-  if (definition.analytic && job.train.loss)
-    throw new SettingError(['train', 'loss'], `"${definition.name}" trains nothing.`);
+  const trainingKey =
+    findLossControlKey(job.train) ?? (['loss', 'earlyStopping'] as const).find((key) => job.train[key]);
+  if (definition.analytic && trainingKey)
+    throw new SettingError(['train', trainingKey], `"${definition.name}" trains nothing.`);
   if (definition.analytic && job.privacy.dp)
     throw new SettingError(
       ['privacy', 'dp'],

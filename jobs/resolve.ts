@@ -8,6 +8,7 @@ import { BUILT_IN_MODELS, createJobSchema, type Job, jobSchema } from '../federa
 import { checkProtections } from '../federation/privacy/checks.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
+import { DEFAULT_VALIDATION_FRACTION } from '../models/training/early-stopping.js';
 import { isRecord } from '../shared/objects.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
 import { checkJobConsistency } from './job-checks.js';
@@ -94,6 +95,13 @@ async function resolveLoss({ train }: Job, registry: PluginRegistry): Promise<{ 
   };
 }
 
+/** Early stopping needs validation rows, and a method that trains nothing has no use for them. */
+function resolveValidation({ data, train }: Job, { analytic }: MethodDefinition): Job['data'] {
+  const { validationFraction = DEFAULT_VALIDATION_FRACTION, ...otherKeys } = data;
+  if (analytic) return otherKeys;
+  return train.earlyStopping ? { ...data, validationFraction } : data;
+}
+
 /** Drops the further models that the method does not need, so that one file serves a method and its baselines. */
 function keepNeededModels(
   job: Job,
@@ -139,7 +147,12 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
 
   const { train, loss } = await resolveLoss(parsed, registry);
   const rounds = definition.analytic ? 1 : parsed.rounds;
-  const job = keepNeededModels({ ...parsed, rounds, method: { name, ...options }, train }, definition, extensions);
+  const data = resolveValidation(parsed, definition);
+  const job = keepNeededModels(
+    { ...parsed, rounds, method: { name, ...options }, data, train },
+    definition,
+    extensions,
+  );
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   const verifier = await registry.require('verifier', job.verifier, ['verifier']);

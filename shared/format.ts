@@ -24,8 +24,16 @@ export const formatNameList = (names: readonly string[]) =>
 /** Whether a run is judged by this metric. Such metrics are shown first, in percent. */
 export const isHeadlineMetric = (name: string) => /^(accuracy|rewardAccuracy|passAt1|serverPassAt1)/.test(name);
 
-export function formatMetric(name: string, value: number | undefined): string {
+/** `loss` becomes `validationLoss`. */
+export const toValidationMetricName = (name: string) => `validation${name.charAt(0).toUpperCase()}${name.slice(1)}`;
+
+/** `validationLoss` becomes `loss`, and `loss` stays as it is. */
+export const toPlainMetricName = (name: string) =>
+  name.replace(/^validation([A-Z])/, (_, initial) => initial.toLowerCase());
+
+export function formatMetric(fullName: string, value: number | undefined): string {
   if (value === undefined) return '-';
+  const name = toPlainMetricName(fullName);
   return isHeadlineMetric(name) || /^(balancedAccuracy|sensitivity|specificity)/.test(name)
     ? `${(100 * value).toFixed(1)}%`
     : String(Number.isInteger(value) ? value : value.toFixed(4));

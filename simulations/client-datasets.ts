@@ -4,6 +4,7 @@ import { groupIndicesByValue } from '../datasets/partition.js';
 import { type AnyRows, type Dataset, groupRowsByEntity } from '../datasets/rows.js';
 import type { ClientStatistics } from '../datasets/statistics.js';
 import { getJobAdapter, holdOutClientRows } from '../domains/index.js';
+import { holdOutValidationRows } from '../domains/validation.js';
 import type { Plugin } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
 import { CLIENT_ID } from '../federation/wire.js';
@@ -13,7 +14,7 @@ import { SeededRandom } from '../shared/random/seeded.js';
 import { SettingError } from '../shared/settings.js';
 
 export interface Population<R extends AnyRows = AnyRows> {
-  /** All the rows, with the test rows that everyone shares. */
+  /** All the rows, with the test and validation rows that everyone shares. */
   readonly whole: Dataset<R>;
   readonly clients: ReadonlyMap<string, Dataset<R>>;
   /** The group of each client that has one. */
@@ -96,7 +97,8 @@ export async function loadPopulation(
   { pooled = false, plugins = [] }: { pooled?: boolean; plugins?: readonly Plugin[] } = {},
 ): Promise<Population> {
   const loaded = await loadSource(job, plugins, job.data, 'data');
-  const { spare, ...whole } = getJobAdapter(job).splitRows(job, loaded);
+  const { spare, ...split } = getJobAdapter(job).splitRows(job, loaded);
+  const whole = job.evaluate.on === 'own' ? split : holdOutValidationRows(job, split);
   const clientSlots = listClientSlots(job);
   if (new Set(clientSlots.map(({ id }) => id)).size < clientSlots.length)
     throw new SettingError(['clients', 'groups'], 'one has the name of a client of another. Rename it.');
@@ -123,8 +125,8 @@ export async function loadPopulation(
 
   const withTest = (id: string, train: AnyRows) =>
     job.evaluate.on === 'own'
-      ? holdOutClientRows(job, { train, test: testByClient.get(id) }, id)
-      : { train, test: whole.test };
+      ? holdOutValidationRows(job, holdOutClientRows(job, { train, test: testByClient.get(id) }, id), id)
+      : { train, test: whole.test, validation: whole.validation };
   return {
     whole,
     spare,

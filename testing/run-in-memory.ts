@@ -52,7 +52,7 @@ const OPTION_RULES: Record<keyof InMemoryOptions, MemberRule> = {
   onEvent: optional(FUNCTION),
 };
 
-/** What the server and the clients hold after the last round. */
+/** What the server and the clients hold after the last round, or under early stopping after the best. */
 export interface InMemoryResult {
   /** The shared model's weights, if the method has a shared model. */
   readonly model?: Tensors;
@@ -96,9 +96,9 @@ export async function runInMemory(job: unknown, options: InMemoryOptions): Promi
       await Promise.allSettled(clientRuns);
     });
 
-    const [{ model, serverModel, last }, states] = await Promise.all([server.finished, Promise.all(clientRuns)]);
+    const [{ model, serverModel, kept }, states] = await Promise.all([server.finished, Promise.all(clientRuns)]);
     const clientStates = Object.fromEntries(names.map((name, i) => [name, states[i]]));
-    return { model, serverModel, metrics: last.metrics, clientStates };
+    return { model, serverModel, metrics: kept.metrics, clientStates };
   } finally {
     await disposers.dispose();
   }

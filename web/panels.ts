@@ -30,8 +30,9 @@ export function renderHeading({
   );
 }
 
-export function renderTiles({ round, history, totals, present, population, dp }: RunReport): HTMLElement {
-  const latest: Record<string, number> = Object.assign({}, ...history.map(({ metrics }) => metrics));
+export function renderTiles({ round, history, kept, totals, present, population, dp }: RunReport): HTMLElement {
+  const scoredRounds = kept ? [kept] : history;
+  const latest: Record<string, number> = Object.assign({}, ...scoredRounds.map(({ metrics }) => metrics));
   const headline =
     Object.keys(latest).find(isHeadlineMetric) ??
     ['rmse', 'rmseMean', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
@@ -51,7 +52,7 @@ export function renderTiles({ round, history, totals, present, population, dp }:
       tile(
         headline === 'passAt1' ? 'pass@1' : headline,
         formatMetric(headline, latest[headline]),
-        `${isMean ? 'mean over clients, ' : ''}in round ${history.findLast(({ metrics }) => headline in metrics)?.round}`,
+        `${isMean ? 'mean over clients, ' : ''}in round ${scoredRounds.findLast(({ metrics }) => headline in metrics)?.round}`,
       ),
     tile(
       'clients',

@@ -4,6 +4,7 @@ import { formatRoundCount, formatRoundOutOf } from '../../federation/schedule.js
 import type { JobStatus } from '../../protos/messages.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
 import { ADMIN_FILE } from '../../server/access/admin-file.js';
+import { describeKeptRound } from '../../server/run/best-round.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
 import { pluralize } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';
@@ -35,8 +36,9 @@ async function fetchLiveStatus(folder: string): Promise<LiveStatus> {
 }
 
 async function showRun(output: Output, folder: string): Promise<void> {
-  const { state, failure, endedEarly, method, round, rounds, history, engine } = await readStatus(folder);
-  const metrics = history.at(-1)?.metrics ?? {};
+  const { state, failure, endedEarly, method, job, round, rounds, history, kept, engine } = await readStatus(folder);
+  const last = history.at(-1);
+  const metrics = ((state === 'finished' && kept) || last)?.metrics ?? {};
   const { note, progress }: LiveStatus = state === 'running' ? await fetchLiveStatus(folder) : {};
   output.record({
     event: 'status',
@@ -46,6 +48,7 @@ async function showRun(output: Output, folder: string): Promise<void> {
     method,
     round,
     rounds,
+    best: last?.best,
     metrics,
     note,
     progress,
@@ -55,6 +58,8 @@ async function showRun(output: Output, folder: string): Promise<void> {
   if (history.length) output.print(formatMetrics(metrics));
   const reason = failure ?? endedEarly ?? note;
   if (reason) output.print(reason);
+  const keptNote = describeKeptRound(job, last);
+  if (keptNote) output.print(keptNote);
   showClientSteps(output, progress ?? []);
   if (state === 'interrupted') output.print('Repeat its command to go on.');
 }

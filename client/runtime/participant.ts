@@ -262,9 +262,10 @@ export class Participant {
     const { dataset } = this;
     if (this.#encodedData?.instance !== instance || this.#encodedData.dataset !== dataset) {
       if (!this.#encodedData) this.options.reporter?.warnOfUnusedData(dataset, instance);
-      const { train, test } = this.options.reporter?.dropUnknownLabels(dataset, instance) ?? dataset;
+      const { train, test, validation } = this.options.reporter?.dropUnknownLabels(dataset, instance) ?? dataset;
       const encode = (rows: AnyRows) => encodeExamples(instance, rows, [getGroupModel(instance, this.group)]);
-      this.#encodedData = { instance, dataset, data: { train: encode(train), test: test && encode(test) } };
+      const data = { train: encode(train), test: test && encode(test), validation: validation && encode(validation) };
+      this.#encodedData = { instance, dataset, data };
     }
     return this.#encodedData.data;
   }

@@ -51,7 +51,7 @@ export class SiteReporter {
 
   /** Leaves out the rows whose label the run's model has no output for, unless no training row would remain. */
   dropUnknownLabels(data: Dataset<AnyRows>, { model, schema }: MethodInstance): Dataset<AnyRows> {
-    const labels = data.train.labels.concat(data.test?.labels ?? []);
+    const labels = data.train.labels.concat(data.test?.labels ?? [], data.validation?.labels ?? []);
     const unknown = new Set(getModelAdapter(model).findUnknownLabels?.(labels, schema));
     const keepKnown = (rows: AnyRows) => {
       const kept = range(rows.labels.length).filter((row) => !unknown.has(rows.labels[row]));
@@ -65,6 +65,10 @@ export class SiteReporter {
       this.warn(`The run has no label ${names}, so it goes on without ${count} of this site.`);
     }
     this.#notices.add(NOTICES.unusableRows);
-    return { train, test: data.test && keepKnown(data.test) };
+    return {
+      train,
+      test: data.test && keepKnown(data.test),
+      validation: data.validation && keepKnown(data.validation),
+    };
   }
 }

@@ -49,6 +49,21 @@ export function drawTestEntities(entities: readonly string[], { seed, data }: Jo
   return new Set([...new Set(entities)].filter(isDrawn));
 }
 
+/** Whether the entity, or else the example, with this key is a validation row. The draw holds as examples come and go. */
+export const isDrawnForValidation = ({ seed, data }: Job, clientName: string, key: string | number) =>
+  data.validationFraction !== undefined &&
+  new SeededRandom(seed, clientName, 'validationFraction', key).uniform() < data.validationFraction;
+
+/** Sets aside training rows by their entities, or else by their positions. If that would leave none, they all train. */
+export function drawValidationRows(data: Dataset<AnyRows>, job: Job, clientName: string): Dataset<AnyRows> {
+  if (!job.data.validationFraction || getJobAdapter(job).hasOwnSplits) return data;
+  const { entities } = data.train;
+  const { train, test } = splitRowsBy(data.train, (row) =>
+    isDrawnForValidation(job, clientName, entities?.[row] ?? row),
+  );
+  return train.labels.length > 0 ? { ...data, train, validation: test } : data;
+}
+
 /** What the client contributes to the run's schema. */
 export function describeExamples(dataset: Dataset<AnyRows>, settings: WorkerSettings, job: Job) {
   const localStatistics = getJobAdapter(job).computeStatistics?.(job, dataset);
@@ -95,14 +110,15 @@ export function appendableSource(
   let seenCount = examples.length;
   let toRetry = [...rejectedBefore];
   buffer.add(range(seenCount).filter((row) => !rejectedBefore.has(row)));
-  let current = splitTrainTest();
+  const splitRows = () => drawValidationRows(splitTrainTest(), job, name);
+  let current = splitRows();
   return {
     data(instance?: MethodInstance) {
       if (!instance || (seenCount === examples.length && toRetry.length === 0)) return current;
       const newRows = [...toRetry, ...range(examples.length).slice(seenCount)];
       toRetry = [];
       seenCount = examples.length;
-      if (addValidExamples(buffer, newRows, instance, onRejected) > 0) current = splitTrainTest();
+      if (addValidExamples(buffer, newRows, instance, onRejected) > 0) current = splitRows();
       return current;
     },
     warnings: listSiteWarnings(job, current),

@@ -6,7 +6,14 @@ import type { MethodInstance } from '../../jobs/instance.js';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { addValidExamples, describeExamples, drawTestEntities, SOURCE_NAME } from './appendable-source.js';
+import {
+  addValidExamples,
+  describeExamples,
+  drawTestEntities,
+  drawValidationRows,
+  isDrawnForValidation,
+  SOURCE_NAME,
+} from './appendable-source.js';
 import type { ExampleWindow } from './example-store.js';
 import type { Example } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';
@@ -65,19 +72,26 @@ export function storedSource(
     if (adapter.hasOwnSplits) return add(positions) > 0 ? { train: buffer.snapshot() } : undefined;
     if (job.data.entity) {
       const hasRows = positions.length > 0 && add(putTypicalFirst(positions, examples)) > 0;
-      return hasRows ? holdOutEntities(buffer.snapshot()) : undefined;
+      return hasRows ? drawValidationRows(holdOutEntities(buffer.snapshot()), job, name) : undefined;
     }
 
     const isTest = positions.map((position) => isTestExample(first + position));
-    const trainPositions = positions.filter((position) => !isTest[position]);
+    const isValidation = positions.map(
+      (position) => !isTest[position] && first + position > 0 && isDrawnForValidation(job, name, first + position),
+    );
+    const trainPositions = positions.filter((position) => !isTest[position] && !isValidation[position]);
     if (trainPositions.length === 0 || add(putTypicalFirst(trainPositions, examples)) === 0) return undefined;
     const trainCount = buffer.snapshot().labels.length;
     add(positions.filter((position) => isTest[position]));
+    const testEnd = buffer.snapshot().labels.length;
+    add(positions.filter((position) => isValidation[position]));
     const rows = buffer.snapshot();
-    const testRows = range(rows.labels.length).slice(trainCount);
+    const sliceRows = (start: number, end: number) =>
+      end > start ? subsetRows(rows, range(end).slice(start)) : undefined;
     return {
       train: subsetRows(rows, range(trainCount)),
-      test: testRows.length ? subsetRows(rows, testRows) : undefined,
+      test: sliceRows(trainCount, testEnd),
+      validation: sliceRows(testEnd, rows.labels.length),
     };
   }
 

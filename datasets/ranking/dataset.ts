@@ -76,13 +76,18 @@ function selectHoldout(records: readonly RankingRecord[], fraction: number, targ
 }
 
 /** Moves a `fraction` of the training records to the test split, and to validation if asked, where those are empty. */
-export function assignSplits(inputRecords: readonly RankingRecord[], fraction: number, validating: boolean) {
+export function assignSplits(
+  inputRecords: readonly RankingRecord[],
+  fraction: number,
+  validating: boolean,
+  validationFraction = fraction,
+) {
   const requiredSplits: Split[] = validating ? ['test', 'validation'] : ['test'];
   let records = inputRecords;
   for (const split of requiredSplits) {
     if (records.some((record) => getSplit(record) === split)) continue;
     const training = records.filter((record) => getSplit(record) === 'train');
-    const holdout = selectHoldout(training, fraction, split);
+    const holdout = selectHoldout(training, split === 'test' ? fraction : validationFraction, split);
     records = records.map((record) => (holdout.has(record) ? { ...record, split } : record));
   }
   return records;

@@ -4,7 +4,8 @@ import type { Score } from '../../datasets/metrics.js';
 import { withLossChecks } from '../../datasets/objectives/check-loss.js';
 import { getObjective, scoreOutputs } from '../../datasets/objectives/index.js';
 import type { Loss } from '../../datasets/objectives/loss.js';
-import type { Client, Setup } from '../../federation/contract.js';
+import type { DataSchema } from '../../datasets/schema.js';
+import type { Client, Domain, Setup } from '../../federation/contract.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
@@ -17,8 +18,10 @@ import {
   trainingBatches,
 } from '../../models/training/learner.js';
 import { mapExamples } from '../../models/training/map-batches.js';
-import { applyLrSchedule, mergeAccumulatedBatches } from '../../models/training/settings.js';
+import { applyLrSchedule, findLossControlKey, mergeAccumulatedBatches } from '../../models/training/settings.js';
+import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { createControlledLoss } from './job-loss.js';
 
 export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
@@ -31,15 +34,23 @@ export interface ClassifierFitOptions extends FitOptions {
   adjust?(nextWeights: Tensor, name: string): Tensor;
 }
 
+type LossSetup = Pick<Setup<unknown, Domain>, 'job' | 'schema' | 'loss'>;
+
+/** The method's loss, or else the job's. Nothing stands for the objective's own. */
+function chooseLoss({ job, schema, loss }: LossSetup, methodLoss?: Loss): Loss | undefined {
+  if (!methodLoss) return createControlledLoss(job, schema as DataSchema) ?? loss?.compute;
+  const key = findLossControlKey(job.train);
+  if (key) throw new SettingError(['train', key], `"${job.method.name}" trains with a loss of its own.`);
+  return withLossChecks(methodLoss, `The loss of the method "${job.method.name}"`);
+}
+
 export async function fitClassifierOnData(
-  setup: Pick<Setup, 'job' | 'loss'>,
+  setup: LossSetup,
   compute: Compute,
   options: ClassifierFitOptions,
 ): Promise<FitResult> {
   const { model, data, settings, random, adjust } = options;
-  const loss = options.loss
-    ? withLossChecks(options.loss, `The loss of the method "${setup.job.method.name}"`)
-    : setup.loss?.compute;
+  const loss = chooseLoss(setup, options.loss);
   const learner = await Learner.load(compute, model.tensors, options);
   const computeLoss = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
@@ -49,7 +60,7 @@ export async function fitClassifierOnData(
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
   const step = learner.step(batchInputs(data), computeLoss, {
     adjust,
-    cacheKey: loss ? undefined : model,
+    cacheKey: options.loss || setup.loss ? undefined : model,
     weighBatch: ({ y }) => y.shape[0],
   });
   const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };

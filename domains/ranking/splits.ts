@@ -1,4 +1,4 @@
-import { assignSplits, getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js';
+import { assignSplits, getSplit, type RankingDataset, type RankingExamples } from '../../datasets/ranking/dataset.js';
 import type { Split } from '../../datasets/ranking/records.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Job } from '../../federation/job.js';
@@ -8,7 +8,19 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 /** Assigns each record to the split that the job trains or scores it in. */
 export const applyJobSplits = ({ data, evaluate }: Job, dataset: RankingDataset): RankingDataset => ({
   ...dataset,
-  records: assignSplits(dataset.records, data.testFraction, evaluate.on === 'validation'),
+  records: assignSplits(
+    dataset.records,
+    data.testFraction,
+    evaluate.on === 'validation' || data.validationFraction !== undefined,
+    data.validationFraction,
+  ),
+});
+
+/** The same examples, to be scored on their validation records. */
+export const selectValidationRecords = (examples: RankingExamples): RankingExamples => ({
+  ...examples,
+  test: examples.all.filter((record) => getSplit(record) === 'validation'),
+  validating: true,
 });
 
 /** Drops records at random until each split is within `data.trainRows` or `data.testRows`. */

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { generatorSchema } from '../../datasets/synthetic/generators.js';
 import { namedChoice } from '../../shared/settings.js';
+import { earlyStoppingSchema } from './early-stopping.js';
 import { freezeSchema } from './freeze.js';
 import { computeLrFactor, lrScheduleSchema } from './lr-schedule.js';
 import { optimizerSchema } from './optimizers.js';
@@ -23,6 +24,10 @@ export const pretrainSchema = z.strictObject({ ...sourceKeys, ...supervisedKeys,
 
 export type PretrainOptions = z.output<typeof pretrainSchema>;
 
+const classWeightsSchema = z.union([z.literal('balanced'), z.record(z.string(), z.number().min(0).max(1e6))], {
+  error: 'it must be "balanced", or a weight from 0 to 1000000 for each label, such as { fraud: 20 }.',
+});
+
 /** A job's `train` keys. */
 export const trainSchema = z.strictObject({
   epochs: count.default(1),
@@ -41,9 +46,18 @@ export const trainSchema = z.strictObject({
   lrSchedule: lrScheduleSchema.optional(),
   /** The number of batches whose gradients make one optimiser step. */
   gradientAccumulation: count.max(2 ** 16).optional(),
+  /** A label that is not listed has a weight of 1. */
+  classWeights: classWeightsSchema.optional(),
+  labelSmoothing: z.number().min(0).lt(1).optional(),
+  focalGamma: z.number().min(0).max(100).optional(),
+  earlyStopping: earlyStoppingSchema.optional(),
 });
 
 export type TrainSettings = z.output<typeof trainSchema>;
+
+/** The first key, if there is one, with which these settings change a classifier's cross-entropy. */
+export const findLossControlKey = (train: TrainSettings) =>
+  (['classWeights', 'labelSmoothing', 'focalGamma'] as const).find((key) => train[key]);
 
 /**
  * The settings with which `round` trains: `optimizer.lr` is the rate that the schedule gives it. What is left of the

@@ -20,6 +20,7 @@ import { findJobDifference } from '../run/check-same-job.js';
 import { type FinishedRun, type RunHandle, startRun } from '../run/lifecycle.js';
 import { openRun, type RunOptions } from '../run/open-run.js';
 import type { JobRecord } from '../storage/store-interfaces.js';
+import { getKeptRound } from '../storage/store-interfaces.js';
 import { readFinalModel, saveFinalModel } from './final-models.js';
 import { buildJobStatus, JobCancelledError } from './job-status.js';
 
@@ -142,7 +143,7 @@ export class JobQueue implements JobAdmin {
       onEvent?.({ event: 'began', job, rounds: handle.run.job.rounds, handle });
       const finished = await handle.finished;
       await saveFinalModel(handle.run);
-      await this.#recordEnd(record, { state: 'finished', note: finished.endedEarly });
+      await this.#recordEnd(record, { state: 'finished', note: finished.note });
       onEvent?.({ event: 'finished', job, finished });
     } catch (error) {
       if (closeSignal.aborted) return;
@@ -195,7 +196,11 @@ export class JobQueue implements JobAdmin {
   #withLatestRound(record: JobRecord): JobRecord {
     const run = this.#current?.record === record ? this.router.run : undefined;
     if (!run?.last) return record;
-    return { ...record, runId: run.record.id, last: { round: run.last.round, metrics: run.last.metrics } };
+    return {
+      ...record,
+      runId: run.record.id,
+      last: { round: run.last.round, metrics: getKeptRound(run.last).summary.metrics },
+    };
   }
 
   async #save(record: JobRecord): Promise<void> {

@@ -14,11 +14,12 @@ const formatMetricsLine = ({
   metrics,
   clientMetrics,
   tables,
+  best,
   seconds,
   bytesDown,
   bytesUp,
 }: RoundSummary) =>
-  `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, tables, seconds, bytesDown, bytesUp })}\n`;
+  `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, tables, best, seconds, bytesDown, bytesUp })}\n`;
 
 /** metrics.jsonl is a copy of the database's history. Each start writes it anew, which mends whatever a crash left. */
 export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>

@@ -26,10 +26,11 @@ export async function buildReport(
     if (!roster.getSession(name)) return 'away';
     return receiver.getAssignment(name) ? 'working' : 'ready';
   };
+  const kept = state === 'finished' ? last?.kept?.summary : undefined;
   const clients = [...new Set([...roster.members.keys(), ...roster.present])].map((name) => ({
     name,
     state: getClientState(name),
-    metrics: last?.clientMetrics[name] ?? {},
+    metrics: (kept ?? last)?.clientMetrics[name] ?? {},
   }));
   const openTimeline = timeline.snapshot;
   const showsOpenRound = openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS);
@@ -47,7 +48,8 @@ export async function buildReport(
     secureAggregation: privacy.secureAggregation !== undefined,
     dp: privacy.dp && { delta: privacy.dp.delta, epsilon: privacy.dp.epsilon },
     history: clients.length > MAX_CHARTED_CLIENTS ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
-    tables: storedRounds.findLast(({ tables }) => tables)?.tables,
+    kept: kept && { round: kept.round, metrics: kept.metrics },
+    tables: (kept ?? storedRounds.findLast(({ tables }) => tables))?.tables,
     refusals: timeline.refusals,
     timeline: showsOpenRound ? openTimeline : last?.timeline,
     clients: clients

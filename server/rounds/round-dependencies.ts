@@ -30,6 +30,8 @@ export interface RoundContext {
   readonly instance: MethodInstance;
   /** The server's own test data. */
   readonly test?: Domain['data'];
+  /** Only a simulation has validation rows on its server. */
+  readonly validation?: Domain['data'];
   /** The public prompts. */
   readonly public?: TextExamples;
 }

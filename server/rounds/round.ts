@@ -27,6 +27,7 @@ import { adviseLowerLearningRate } from './divergence.js';
 import type { RoundAttempt } from './round-attempt.js';
 import type { RoundContext } from './round-dependencies.js';
 import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { createValidationView } from './validation.js';
 import { QuorumError } from './wait-rule.js';
 
 export interface RoundOptions extends RoundAttempt {
@@ -149,6 +150,17 @@ export class Round implements Federation<Domain> {
       if (!(error instanceof QuorumError) || (failOnRefusals && error.refusals.size > 0)) throw error;
       this.warn(`It has no scores: ${error.message}`);
     }
+  }
+
+  /** Runs the same evaluation on the validation rows, and returns its metrics, with NaN for those that the rows leave open. */
+  async validate(
+    evaluation: (federation: Federation<Domain>) => Promise<void> | undefined,
+    options: { failOnRefusals: boolean },
+  ) {
+    const metrics: Record<string, number> = {};
+    const view = createValidationView(this, this.#context.validation, (reported) => Object.assign(metrics, reported));
+    await this.evaluate(() => evaluation(view), options);
+    return metrics;
   }
 
   /** JSON cannot hold NaN or infinity, so such a metric is left out. */

@@ -3,7 +3,7 @@ import type { AnyRows } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import type { TextExamples } from '../../datasets/text-records.js';
 import type { JobAssets, MemoryNeed } from '../../domains/adapter.js';
-import { getJobAdapter } from '../../domains/index.js';
+import { getJobAdapter, getModelAdapter } from '../../domains/index.js';
 import type { ImportedInputs, ImportHost } from '../../domains/node/adapter.js';
 import { loadNodeAdapter } from '../../domains/node/index.js';
 import type { Domain } from '../../federation/contract.js';
@@ -13,6 +13,7 @@ import { createImportOptions, loadLocalData } from '../../jobs/node/inputs.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { Asset, OfferedAsset } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
+import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { type ClientRows, estimateRunMemory } from './memory-need.js';
 
@@ -23,6 +24,7 @@ export interface SimulationInputs {
   readonly pooled?: ClientStatistics;
   readonly clientRows?: readonly ClientRows[];
   readonly test?: AnyRows;
+  readonly validation?: AnyRows;
   readonly dataDigest: string;
   /** What was left out when its data was read. */
   readonly warnings?: readonly string[];
@@ -32,6 +34,7 @@ export interface SimulationInputs {
 interface BuiltMethod {
   readonly instance: MethodInstance;
   readonly test?: Domain['data'];
+  readonly validation?: Domain['data'];
   readonly public?: TextExamples;
   startingWeights(): Promise<Tensors>;
 }
@@ -60,20 +63,32 @@ export interface RunInputs {
   buildMethod(schema: Domain['schema']): BuiltMethod;
 }
 
+function checkValidation({ job, method, model }: MethodInstance): void {
+  if (job.data.validationFraction && !method.evaluate)
+    throw new SettingError(['data', 'validationFraction'], `"${job.method.name}" evaluates nothing.`);
+  if (job.train.earlyStopping && getModelAdapter(model).trainsInStages?.(model))
+    throw new SettingError(
+      ['train', 'earlyStopping'],
+      `"${job.model.name}" trains in stages, and could stop before the later ones. Use data.validationFraction alone.`,
+    );
+}
+
 function buildMethod(
   resolved: ResolvedJob,
   schema: Domain['schema'],
   imported: ImportedInputs,
-  test?: AnyRows,
+  { test, validation }: Pick<SimulationInputs, 'test' | 'validation'>,
 ): BuiltMethod {
   const instance = instantiateMethod(resolved, schema, imported.assets);
   imported.checkSchema?.(schema);
+  checkValidation(instance);
   const { job, model, groups, serverModel } = instance;
   const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
   const givenWeights = imported.readWeights?.(model);
   return {
     instance,
     test: test && encodeExamples(instance, test, models),
+    validation: validation && encodeExamples(instance, validation, models),
     public: imported.publicRows && (encodeExamples(instance, imported.publicRows, models) as TextExamples),
     startingWeights: async () => givenWeights ?? getJobAdapter(job).initialWeights(job, model),
   };
@@ -106,7 +121,8 @@ export async function readRunInputs(
 
   const resolved = { ...submittedJob, job: imported.job };
   const { schema, sharedAsset, downloads = [] } = imported;
-  let built = schema && buildMethod(resolved, schema, imported, test);
+  const heldOut = { test, validation: simulation?.validation };
+  let built = schema && buildMethod(resolved, schema, imported, heldOut);
   // This throws if no amount of noise meets the privacy budget.
   built?.instance.accountant?.initialSpent();
 
@@ -129,7 +145,7 @@ export async function readRunInputs(
     buildMethod(agreedSchema) {
       // A stored run keeps its schema, though the same data may give another one in this version.
       if (!built || !isDeepStrictEqual(built.instance.schema, agreedSchema))
-        built = buildMethod(resolved, agreedSchema, imported, test);
+        built = buildMethod(resolved, agreedSchema, imported, heldOut);
       return built;
     },
   };

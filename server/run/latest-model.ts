@@ -7,7 +7,7 @@ import { writeAtomically } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { decodeTree } from '../../shared/tensor/tree-codec.js';
 import type { RunFolder } from '../storage/run-folder.js';
-import type { RoundCheckpoint } from '../storage/store-interfaces.js';
+import { getKeptRound, type RoundCheckpoint } from '../storage/store-interfaces.js';
 
 /** The shared model after some round, as clients are sent it. */
 export interface EncodedModel {
@@ -31,11 +31,15 @@ function buildFiles(instance: MethodInstance, state: unknown): ModelFiles {
   };
 }
 
-/** Keeps the model of the last committed round usable while the run goes on: as files in its folder, and for clients. */
+/**
+ * Keeps the model of the last committed round, or under early stopping of the best so far, usable while the run goes on: as
+ * files in its folder, and for clients.
+ */
 export class LatestModel {
   #instance: MethodInstance | undefined;
   /** Encoded when the first client asks, and shared by all who ask before the next commit. */
   #encoded: { round: number; model: Promise<EncodedModel | undefined> } | undefined;
+  #savedRound: number | undefined;
   #hasWarned = false;
 
   constructor(private readonly run: LatestModelSource) {}
@@ -47,8 +51,12 @@ export class LatestModel {
     this.#encoded = undefined;
     // The end of the run writes the last round's files.
     if (!last || last.round === instance.job.rounds) return;
+    const { summary, stateDigest } = getKeptRound(last);
+    if (summary.round === this.#savedRound) return;
+    const keptBytes = summary.round === last.round ? stateBytes : await folder.blobs.get(stateDigest);
+    this.#savedRound = summary.round;
     try {
-      for (const [name, content] of Object.entries(buildFiles(instance, decodeTree(stateBytes))))
+      for (const [name, content] of Object.entries(buildFiles(instance, decodeTree(keptBytes))))
         await writeAtomically(join(folder.path, name), content, { durable: false });
     } catch (error) {
       // A plugin's method need not have a model before its last round.
@@ -68,13 +76,14 @@ export class LatestModel {
   }
 
   async #readModel(instance: MethodInstance, checkpoint: RoundCheckpoint): Promise<EncodedModel | undefined> {
-    const stateBytes = await this.run.folder.blobs.get(checkpoint.stateDigest).catch((error) => {
+    const { summary, stateDigest } = getKeptRound(checkpoint);
+    const stateBytes = await this.run.folder.blobs.get(stateDigest).catch((error) => {
       // A commit deletes the blob of the round before.
       if (this.run.last === checkpoint) throw error;
     });
     if (!stateBytes) return this.encode();
     const weights = instance.method.model?.(decodeTree(stateBytes));
     const bytes = weights && encodeModel({ weights }, instance);
-    return bytes && { round: checkpoint.round, bytes, digest: sha256Sync(bytes) };
+    return bytes && { round: summary.round, bytes, digest: sha256Sync(bytes) };
   }
 }

@@ -13,7 +13,8 @@ import { callEvery } from '../clock.js';
 import type { RoundSummary } from '../events.js';
 import { rewriteMetrics, writeReport } from '../monitoring/output-files.js';
 import { writeStatistics } from '../storage/statistics-file.js';
-import type { LeaderTerm, RunMember } from '../storage/store-interfaces.js';
+import { getKeptRound, type LeaderTerm, type RunMember } from '../storage/store-interfaces.js';
+import { describeKeptRound } from './best-round.js';
 import { runRounds, type TrainingResult } from './round-loop.js';
 import type { Run } from './run.js';
 import { drainClients } from './wait-for-clients.js';
@@ -21,8 +22,12 @@ import { drainClients } from './wait-for-clients.js';
 export interface FinishedRun {
   readonly instance: MethodInstance;
   readonly last: RoundSummary;
+  /** The round that the models are those of: the best under early stopping, and otherwise the last. */
+  readonly kept: RoundSummary;
   /** Why the last round is not the job's last, if it is not. */
   readonly endedEarly?: string;
+  /** That reason, and which round was kept. */
+  readonly note?: string;
   readonly model?: Tensors;
   readonly modelPath?: string;
   readonly serverModel?: Tensors;
@@ -118,8 +123,10 @@ async function finishRun(run: Run, { instance, state, checkpoint, endedEarly }: 
   const serverModelPath = serverModel && (await folder.writeFiles(buildServerModelFiles(serverModel, instance)));
   // If `rounds` was lowered past an open round, raising it again must find that round's sums.
   const { entries = {} } = (await folder.store.openRound()) ?? {};
-  await folder.blobs.keepOnly([checkpoint.stateDigest, ...Object.values(entries)]);
-  const reportPath = await writeReport(run, { state: 'finished', note: endedEarly });
+  const kept = getKeptRound(checkpoint);
+  await folder.blobs.keepOnly([checkpoint.stateDigest, kept.stateDigest, ...Object.values(entries)]);
+  const note = [endedEarly, describeKeptRound(run.job, checkpoint)].filter(Boolean).join(' ') || undefined;
+  const reportPath = await writeReport(run, { state: 'finished', note });
   run.announceEnd({ model: model && run.spool.offer([encodeModel({ weights: model }, instance)]) });
   const modelSha256 = new TensorHash()
     .add(model ?? {})
@@ -128,7 +135,9 @@ async function finishRun(run: Run, { instance, state, checkpoint, endedEarly }: 
   return {
     instance,
     last: checkpoint,
+    kept: kept.summary,
     endedEarly,
+    note,
     model,
     modelPath,
     serverModel,

@@ -1,5 +1,6 @@
 import { listUnusedColumnWarnings } from '../../datasets/column-warnings.js';
-import { hasSecretCohorts } from '../../federation/job.js';
+import type { Domain, Federation, Metrics } from '../../federation/contract.js';
+import { hasSecretCohorts, resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError, getErrorMessage, packError } from '../../shared/errors.js';
@@ -10,7 +11,8 @@ import { checkFinite, explainDivergence, findDivergenceWarning } from '../rounds
 import { Round } from '../rounds/round.js';
 import type { RoundAttempt } from '../rounds/round-attempt.js';
 import type { RoundContext } from '../rounds/round-dependencies.js';
-import type { DeclaredData, RoundCheckpoint, RunMember } from '../storage/store-interfaces.js';
+import { type DeclaredData, getKeptRound, type RoundCheckpoint, type RunMember } from '../storage/store-interfaces.js';
+import { findEarlyStopReason, updateBestRound } from './best-round.js';
 import { isPruningDue, markAbsences, pruneRun } from './housekeeping.js';
 import { RoundScheduler } from './round-scheduler.js';
 import type { Run } from './run.js';
@@ -19,7 +21,7 @@ import { waitForInterval } from './wait-for-clients.js';
 
 export interface TrainingResult {
   readonly instance: MethodInstance;
-  /** The method's state after the last round. */
+  /** The method's state after the kept round. */
   readonly state: unknown;
   readonly checkpoint: RoundCheckpoint;
   /** Why the last round is not the job's last, if it is not. */
@@ -45,7 +47,7 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
   let endedEarly: string | undefined;
   let divergenceWarning: string | undefined;
   for (let round = firstRound; round <= job.rounds; round++) {
-    endedEarly = findBudgetStopReason(run, instance, round);
+    endedEarly = findBudgetStopReason(run, instance, round) ?? findEarlyStopReason(job, run.last);
     if (endedEarly) {
       emit({ event: 'warning', round, message: endedEarly });
       break;
@@ -65,7 +67,25 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
     divergenceWarning = findDivergenceWarning(job, run.last?.metrics ?? {});
     if (divergenceWarning) emit({ event: 'warning', round, message: divergenceWarning });
   }
-  return { instance, state: decodeTree(stateBytes), checkpoint: run.last as RoundCheckpoint, endedEarly };
+  const checkpoint = run.last as RoundCheckpoint;
+  if (checkpoint.kept) stateBytes = await run.folder.blobs.get(checkpoint.kept.stateDigest);
+  return { instance, state: decodeTree(stateBytes), checkpoint, endedEarly };
+}
+
+/** Scores the validation rows, if the job has any, and then the test rows. Returns the metrics of the former. */
+async function evaluateRound(
+  run: Run,
+  round: Round,
+  evaluate: (federation: Federation<Domain>) => Promise<void> | undefined,
+): Promise<Metrics | undefined> {
+  const options = { failOnRefusals: run.settings.simulation !== undefined };
+  const validation = run.job.data.validationFraction ? await round.validate(evaluate, options) : undefined;
+  await round.evaluate(() => evaluate(round), options);
+  if (!validation) return undefined;
+  round.report(validation);
+  if (Object.keys(validation).length === 0)
+    round.warn('No validation rows were scored. If the clients have too few rows, raise data.validationFraction.');
+  return validation;
 }
 
 /** Has the method train and evaluate with one cohort. */
@@ -79,11 +99,11 @@ function attemptRound(run: Run, context: RoundContext, attempt: RoundAttempt, st
     checkFinite(nextState);
     const isBudgetSpent = journal.account && !accountant?.allows(journal.account, 1);
     const isLastRound = round.round === job.rounds || isBudgetSpent;
-    if (round.round % job.evaluate.every === 0 || isLastRound) {
-      const failOnRefusals = run.settings.simulation !== undefined;
-      await round.evaluate(() => method.evaluate?.(nextState, round), { failOnRefusals });
-    }
-    return { round, nextState, account: journal.account };
+    const isEvaluated = round.round % job.evaluate.every === 0 || isLastRound;
+    const validation = isEvaluated
+      ? await evaluateRound(run, round, (federation) => method.evaluate?.(nextState, federation))
+      : undefined;
+    return { round, nextState, validation, account: journal.account };
   }, run.signal);
 }
 
@@ -96,7 +116,7 @@ async function runRound(run: Run, context: RoundContext, roundNumber: number, st
   let startMs: number | undefined;
   // Examples that a client gains after the draw may not be trained on, and so must still count as new.
   const dataAtDraw = new Map<string, DeclaredData | undefined>();
-  const { round, nextState, account } = await scheduler.attemptUntilDone((attempt) => {
+  const { round, nextState, validation, account } = await scheduler.attemptUntilDone((attempt) => {
     if (startMs === undefined) timeline.openRound(roundNumber);
     startMs ??= clock.nowMs();
     for (const client of attempt.cohort) dataAtDraw.set(client, reports.getDeclaredData(client));
@@ -118,20 +138,31 @@ async function runRound(run: Run, context: RoundContext, roundNumber: number, st
     ...round.traffic,
     refusals: timeline.refusals,
   };
-  const checkpoint = { ...summary, schema, stateDigest, account, timeline: timeline.closeRound() };
+  const bestRound = updateBestRound({ job, last: run.last, warn: round.warn }, { summary, stateDigest, validation });
+  const checkpoint = { ...summary, ...bestRound, schema, stateDigest, account, timeline: timeline.closeRound() };
   const involvedClients = [...scheduler.drawn, ...(round.contributors ?? [])];
-  await run.commit(checkpoint, listMemberChanges(run, round, dataAtDraw), involvedClients);
-  run.emit({ event: 'round', ...summary });
-  await folder.blobs.keepOnly([stateDigest]);
+  const { best } = bestRound;
+  const changes = listMemberChanges(run, round, { dataAtDraw, isBest: best?.round === roundNumber });
+  await run.commit(checkpoint, changes, involvedClients);
+  run.emit({ event: 'round', ...summary, ...(best && { best }) });
+  await folder.blobs.keepOnly([stateDigest, getKeptRound(checkpoint).stateDigest]);
   return stateBytes;
 }
 
 /** What a round changes in its members' records: their private states, the data that they trained on, and who is away. */
-function listMemberChanges(run: Run, round: Round, dataAtDraw: ReadonlyMap<string, DeclaredData | undefined>) {
+function listMemberChanges(
+  run: Run,
+  round: Round,
+  { dataAtDraw, isBest }: { dataAtDraw: ReadonlyMap<string, DeclaredData | undefined>; isBest: boolean },
+) {
   const changes = new Map(isPruningDue(run, round.round) ? markAbsences(run, round.round) : []);
   const change = (client: string, fields: Partial<RunMember>) =>
     changes.set(client, { ...changes.get(client), ...fields });
   for (const [client, stateId] of round.stateIds) change(client, { stateId });
+  for (const member of isBest ? run.roster.members.values() : []) {
+    const stateId = round.stateIds.get(member.id) ?? member.stateId;
+    if (stateId && stateId !== member.keptStateId) change(member.id, { keptStateId: stateId });
+  }
   for (const client of round.contributors ?? []) {
     const data = dataAtDraw.get(client) ?? run.reports.getDeclaredData(client);
     const stored = run.roster.members.get(client);
@@ -156,10 +187,18 @@ function listWarnings(run: Run, { schema, method, pipelines, accountant }: Metho
   const evaluationWarnings = ignoresThreshold
     ? ['evaluate.positive and evaluate.threshold are not used, since the method has no shared classifier to score.']
     : [];
+  const { count, perRound } = resolveCohortRules(run.job);
+  const validationWarnings =
+    run.job.train.earlyStopping && perRound < count && !(run.settings.simulation?.validation && method.model)
+      ? [
+          'Each round is validated by its own clients, so early stopping compares scores from different clients. If that is too noisy, raise clients.perRound or train.earlyStopping.patience.',
+        ]
+      : [];
   return [
     ...run.inputs.notes,
     ...(run.settings.engineWarnings ?? []),
     ...evaluationWarnings,
+    ...validationWarnings,
     ...columnWarnings,
     ...scheduleWarnings,
     ...listPrivacyWarnings(run.job, [...pipelines.values()], accountant),

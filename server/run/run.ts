@@ -267,11 +267,28 @@ export class Run {
     return { job, roster, reports, waitStatus, receiver, spool, clock, setupDigest, signal, emit };
   }
 
-  /** A settlement tells clients which of their private states are committed, and which assignments still count. */
+  /**
+   * A settlement tells clients which of their private states are committed, and which assignments still count. Under early
+   * stopping a client stores two states: the kept round's, which it ends with, and its latest, from which the run may go on.
+   */
   #buildSettlement(clients: readonly string[]): Sent<JoinResponse> {
-    const stateIds = Object.fromEntries(clients.map((client) => [client, this.roster.getStateId(client)]));
-    const openAssignmentIds = clients.flatMap((client) => this.buffer.listOpenAssignmentIds(client));
-    return { settlement: { round: this.#lastCheckpoint?.round ?? 0, stateIds, openAssignmentIds } };
+    const hasFinished = this.#end !== undefined && !this.#end.failure;
+    const stateIds = new Map<string, string>();
+    const openAssignmentIds: string[] = [];
+    for (const client of clients) {
+      const latest = this.roster.getStateId(client);
+      const kept = this.roster.members.get(client)?.keptStateId ?? latest;
+      stateIds.set(client, hasFinished ? kept : latest);
+      openAssignmentIds.push(...this.buffer.listOpenAssignmentIds(client));
+      if (kept !== latest) openAssignmentIds.push(hasFinished ? latest : kept);
+    }
+    return {
+      settlement: {
+        round: this.#lastCheckpoint?.round ?? 0,
+        stateIds: Object.fromEntries(stateIds),
+        openAssignmentIds,
+      },
+    };
   }
 
   #sendSchema(session: ClientSession): void {

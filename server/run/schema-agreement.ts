@@ -4,6 +4,7 @@ import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../../datasets/statistics.js';
 import { quoteNames } from '../../datasets/tables/contract-check.js';
+import { addBalancedWeights } from '../../domains/classification/job-loss.js';
 import { getReadOptions } from '../../federation/job.js';
 import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
@@ -68,7 +69,7 @@ export async function agreeOnSchema(run: Run): Promise<DataSchema> {
     if (run.testDescription) statistics.push(keepOnlyClasses(run.testDescription));
     const pooled = mergeStatistics(statistics);
     const options = getReadOptions(run.job);
-    const schema = buildSchema(pooled, options);
+    const schema = addBalancedWeights(run.job, buildSchema(pooled, options), pooled);
     for (const message of listTaskWarnings(pooled, schema, options)) run.warn(message);
     // The statistics are worth seeing even if the job turns out not to suit them.
     await writeStatistics(run.folder.path, summarizeData(pooled, schema));

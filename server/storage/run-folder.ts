@@ -126,6 +126,8 @@ export interface RunStatus {
   readonly round: number;
   readonly rounds: number;
   readonly history: readonly RoundSummary[];
+  /** Under early stopping, the best round so far. */
+  readonly kept?: RoundSummary;
   readonly engine: EngineRecord;
 }
 
@@ -156,6 +158,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
       round,
       rounds,
       history,
+      kept: job.train.earlyStopping && (await store.checkpoint())?.kept?.summary,
       engine: getEngineRecord(run),
     };
   } finally {

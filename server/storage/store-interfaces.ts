@@ -48,11 +48,16 @@ export interface RunMember {
   readonly keyDigest: string;
   /** The last committed assignment in which the client kept private state; empty if there was none. */
   readonly stateId: string;
+  /** Its `stateId` after the round that early stopping keeps, if it had one by then. */
+  readonly keptStateId?: string;
   /** Its data when it last contributed. */
   readonly data?: DeclaredData;
   /** In a run with no last round, about when it was first found to be away. */
   readonly absentSinceRound?: number;
 }
+
+/** The private state that a member ends a run with. One that had none in the kept round ends with its latest. */
+export const getFinalStateId = (member: RunMember | undefined) => member?.keptStateId ?? member?.stateId ?? '';
 
 /** A member as the databases store it. `details` is JSON, with the fields that have no column. */
 export type MemberRow = Pick<RunMember, 'id' | 'keyDigest' | 'stateId'> & { readonly details: string };
@@ -74,6 +79,13 @@ export interface RoundCheckpoint extends RoundSummary {
   readonly schema: Domain['schema'];
   /** Names the blob that holds the method's state. */
   readonly stateDigest: string;
+  /** All that the run needs to end with its `best` round. */
+  readonly kept?: {
+    readonly summary: RoundSummary;
+    readonly stateDigest: string;
+    /** How many evaluations since then have not improved on it. */
+    readonly evaluationsSince: number;
+  };
   /** The privacy spent so far, under differential privacy. */
   readonly account?: PrivacySpent;
   readonly timeline?: RoundTimeline;
@@ -83,9 +95,14 @@ export interface RoundCheckpoint extends RoundSummary {
   readonly openedAtMs?: number;
 }
 
+/** The round that a run's model and metrics are those of: its best so far under early stopping, and otherwise its last. */
+export const getKeptRound = (last: RoundCheckpoint): { summary: RoundSummary; stateDigest: string } =>
+  last.kept ?? { summary: last, stateDigest: last.stateDigest };
+
 export const toRoundSummary = ({
   schema: _schema,
   stateDigest: _stateDigest,
+  kept: _kept,
   account: _account,
   timeline: _timeline,
   totals: _totals,
