@@ -1,9 +1,12 @@
 import type * as z from 'zod';
 import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { ObjectiveName } from './names.js';
 
 /**
  * `outputs` are `[batch, outputs]`: logits, or in regression one value. `labels` are `[batch]`: class indices, or in
- * regression the standardised label. It returns each row's loss, or their mean.
+ * regression the standardised label. It returns each row's loss, or their mean. Multi-label data has
+ * `[batch, classes]` labels of 0 and 1. Segmentation has `[batch, height, width]` labels, with -1 for an ignored pixel, and
+ * `classes * height * width` outputs.
  */
 export type Loss = (outputs: Tensor, labels: Tensor) => Tensor;
 
@@ -11,7 +14,7 @@ export type Loss = (outputs: Tensor, labels: Tensor) => Tensor;
 export interface LossDefinition<Options = unknown> {
   readonly name: string;
   /** If it suits only one kind of label. A job with the other kind is then refused. */
-  readonly objective?: 'classification' | 'regression';
+  readonly objective?: ObjectiveName;
   /** The keys that a job may give beside the name. Use a strict object with defaults. */
   readonly options?: z.ZodType<Options>;
   /** A `Loss`, which is also given the options. */

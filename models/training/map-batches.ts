@@ -5,23 +5,26 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import { mapValues } from '../../shared/objects.js';
 import { concatRows, takeRows } from '../../shared/tensor/rows.js';
-import type { HostTensor, Tensors } from '../../shared/tensor/tensor.js';
+import { countElements, type HostTensor, type Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 
 const INFERENCE_BATCH_SIZE = 128;
+/** A network that labels every pixel keeps large activations for each, so its batches are bounded by their labels. */
+const MAX_LABELS_PER_BATCH = 2 ** 17;
 
 /** Runs `f` in inference mode on every example, in batches, and joins the results. */
 export async function mapExamples(
   compute: Compute,
   weights: Tensors,
   data: Examples,
-  f: (x: Tensor, pass: Pass) => Tensor,
+  f: (x: Tensor, pass: Pass, labels: Tensor) => Tensor,
 ): Promise<HostTensor> {
-  const step = (await compute.load(weights)).step(batchInputs(data), ({ x }, trace) => ({
-    result: f(x, new Pass(trace)),
+  const step = (await compute.load(weights)).step(batchInputs(data), ({ x, y }, trace) => ({
+    result: f(x, new Pass(trace), y),
   }));
   const outputs: HostTensor[] = [];
-  for (const rows of sequentialBatches(data.size, INFERENCE_BATCH_SIZE))
+  const fittingRows = Math.ceil(MAX_LABELS_PER_BATCH / countElements(data.labelTensor?.shape ?? []));
+  for (const rows of sequentialBatches(data.size, Math.min(INFERENCE_BATCH_SIZE, fittingRows)))
     outputs.push((await step(batchOf(data, rows))).result);
   return concatRows(outputs);
 }
