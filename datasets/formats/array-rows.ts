@@ -1,8 +1,9 @@
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
+import { getResizedShape, type PlanarImage, resizeAndCrop, writeImage } from '../images/resize.js';
 import type { ReadOptions } from '../read-options.js';
-import type { DenseRows, Rows } from '../rows.js';
+import type { Rows } from '../rows.js';
 import { numberedNames } from '../tables/column-roles.js';
 import { TableBuilder } from '../tables/table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
@@ -38,39 +39,21 @@ function arrayToTable(
   return { ...builder.finish(), array: true };
 }
 
-function scaleBytesToUnitRange(values: Float32Array): void {
-  for (let i = 0, end = values.length; i < end; i++) values[i] /= 255;
-}
-
-/** `pixels` hold one image after another, each as `[channels, height, width]` unless its channels come last. */
-export function createImageRows(
-  source: string,
-  shape: readonly number[],
-  pixels: ArrayLike<number>,
-  labels: readonly string[],
-  channelsLast = false,
-): DenseRows {
-  const channels = shape[0];
-  const area = shape[1] * shape[2];
+/** `values` hold one image after another, each as `shape` unless its channels come last. */
+function createImageReader(values: ArrayLike<number>, shape: readonly number[], channelsLast: boolean) {
+  const [channels, height, width] = shape;
+  const area = height * width;
   const size = channels * area;
+  const isBytes = values instanceof Uint8Array;
   const [channelStride, pixelStride] = channelsLast ? [1, channels] : [area, 1];
-  return {
-    source,
-    kind: 'image',
-    shape,
-    labels,
-    write(row, target, offset) {
-      const image = target.subarray(offset, offset + size);
-      // Every training step does this for its whole batch, and a copy by `set` is several times faster than a loop.
-      if (pixels instanceof Uint8Array && pixelStride === 1) image.set(pixels.subarray(row * size, (row + 1) * size));
-      else {
-        for (let channel = 0; channel < channels; channel++) {
-          const from = row * size + channel * channelStride;
-          for (let i = 0; i < area; i++) image[channel * area + i] = pixels[from + i * pixelStride];
-        }
-      }
-      if (pixels instanceof Uint8Array) scaleBytesToUnitRange(image);
-    },
+  return (row: number): PlanarImage => {
+    if (isBytes && pixelStride === 1) return { shape, pixels: values.subarray(row * size, (row + 1) * size) };
+    const pixels = new (isBytes ? Uint8Array : Float32Array)(size);
+    for (let channel = 0; channel < channels; channel++) {
+      const from = row * size + channel * channelStride;
+      for (let i = 0; i < area; i++) pixels[channel * area + i] = values[from + i * pixelStride];
+    }
+    return { shape, pixels };
   };
 }
 
@@ -101,5 +84,19 @@ export function arraysToRows(features: NdArray, labelArray: NdArray | undefined,
   let shape = exampleShape;
   if (exampleShape.length === 2) shape = [1, ...exampleShape];
   else if (channelsLast) shape = [exampleShape[2], exampleShape[0], exampleShape[1]];
-  return createImageRows(name, shape, values as ArrayLike<number>, labelNames, channelsLast);
+  const { resize } = options;
+  if (resize && !isChannelCount(shape[0]))
+    throw inputError(`${name} has images of ${shape[0]} channels, and data.resize takes 1, 3 or 4.`);
+  const readImage = createImageReader(values as ArrayLike<number>, shape, channelsLast);
+  const modelShape = resize ? getResizedShape(options) : shape;
+  return {
+    source: name,
+    kind: 'image',
+    shape: modelShape,
+    labels: labelNames,
+    write(row, target, offset) {
+      const image = readImage(row);
+      writeImage(resize ? resizeAndCrop(image, modelShape, resize) : image, modelShape, target, offset);
+    },
+  };
 }

@@ -3,6 +3,7 @@ import jpeg from 'jpeg-js';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import type { NamedBytes } from '../data-file.js';
+import { computeTaps } from '../images/resample.js';
 import { readJpegHeader } from './jpeg-header.js';
 
 export const MAX_MEGAPIXELS = 100;
@@ -83,33 +84,17 @@ export function isGrey({ height, width, at }: DecodedImage): boolean {
 }
 
 /**
- * For each of `to` output pixels, the weights of the input pixels that it averages: a triangle filter, which widens
- * when shrinking.
- */
-function resamplingTaps(from: number, to: number): { first: number; weights: number[] }[] {
-  if (from === to) return range(to).map((first) => ({ first, weights: [1] }));
-  const radius = Math.max(1, from / to);
-  return range(to).map((index) => {
-    const centre = ((index + 0.5) * from) / to;
-    const first = Math.max(0, Math.round(centre - radius));
-    const end = Math.min(from, Math.round(centre + radius));
-    const unnormalized = range(end - first).map((i) => Math.max(0, 1 - Math.abs(first + i + 0.5 - centre) / radius));
-    const sum = unnormalized.reduce((a, b) => a + b);
-    return { first, weights: unnormalized.map((weight) => weight / sum) };
-  });
-}
-
-/**
  * As `[channels, height, width]`, resized as Pillow's bilinear filter does, and made grey by its formula. Bytes stay
- * bytes, and wider samples are not rounded.
+ * bytes, and wider samples are not rounded. Unlike `resizeAndCrop` it rounds only once, so a byte may differ from
+ * Pillow's by 1. Jobs without `data.resize` keep those bits.
  */
 export function resizeImage(
   image: DecodedImage,
   [channels, height, width]: readonly number[],
 ): Uint8Array | Float32Array {
   const grey = (pixel: number) => 0.299 * image.at(pixel, 0) + 0.587 * image.at(pixel, 1) + 0.114 * image.at(pixel, 2);
-  const verticalTaps = resamplingTaps(image.height, height);
-  const horizontalTaps = resamplingTaps(image.width, width);
+  const verticalTaps = range(height).map((row) => computeTaps(row, image.height, height, 'bilinear'));
+  const horizontalTaps = range(width).map((column) => computeTaps(column, image.width, width, 'bilinear'));
   const isBytes = image.samples === 'bytes';
   const pixels = new (isBytes ? Uint8Array : Float32Array)(channels * height * width);
   const resizedRows = new Float32Array(image.height * width);
@@ -129,5 +114,19 @@ export function resizeImage(
       pixels[channel * height * width + i] = isBytes ? Math.round(sum) : sum;
     }
   }
+  return pixels;
+}
+
+/** An image's samples as `[channels, height, width]`, of which the first channel is all of a grey one. */
+export function toPlanarPixels(
+  { height, width, samples, at }: DecodedImage,
+  channels: number,
+): Uint8Array | Float32Array {
+  const area = height * width;
+  // Inks give fractions of a byte.
+  const rounding = samples === 'bytes' ? 0.5 : 0;
+  const pixels = new (samples === 'bytes' ? Uint8Array : Float32Array)(channels * area);
+  for (let channel = 0; channel < channels; channel++)
+    for (let pixel = 0; pixel < area; pixel++) pixels[channel * area + pixel] = at(pixel, channel) + rounding;
   return pixels;
 }

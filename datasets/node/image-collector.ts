@@ -1,74 +1,62 @@
 import { CoveyError, inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { countElements } from '../../shared/tensor/tensor.js';
-import { checkSize, type NamedBytes } from '../data-file.js';
+import type { NamedBytes } from '../data-file.js';
+import { getResizedShape, type PlanarImage, resizeAndCrop, writeImage } from '../images/resize.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows } from '../rows.js';
+import { PixelStore } from './pixel-store.js';
 
 const DEFAULT_IMAGE_BITS = 16;
 
 export class MixedImageSizesError extends CoveyError {}
 
 /**
- * Decodes images one by one, and keeps them at the size that the model takes. Unless the job gives their shape, they
- * must be of one size, and have one channel if all are grey.
+ * Decodes images one by one, and keeps their pixels on disk. Unless the job gives their shape, they must be of one size,
+ * and have one channel if all are grey.
  */
 export class ImageCollector {
-  /** Each is `[channels, height, width]`. Floats are scaled already. */
-  readonly #images: (Uint8Array | Float32Array)[] = [];
+  readonly #store: PixelStore;
+  /** Of every image that is to be predicted, and otherwise of the first alone. */
   readonly #names: string[] = [];
   readonly #multiFrameNames: string[] = [];
-  #dimensions: readonly number[] | undefined;
-  #keptBytes = 0;
+  /** The shape that the model takes, as far as the images so far show it. */
+  #shape: readonly number[] | undefined;
   #largestSample: number | undefined;
 
-  /** With the `count` of images to come, too many are refused at the first. */
   constructor(
     private readonly source: string,
     private readonly options: ReadOptions,
-    private readonly count = 0,
+    _count?: number,
   ) {
-    this.#dimensions = options.image?.slice(1);
+    this.#store = new PixelStore(source);
+    this.#shape = options.resize ? getResizedShape(options) : options.image;
   }
 
   async add(file: NamedBytes): Promise<void> {
-    const { isGrey, resizeImage } = await import('../formats/image.js');
+    const { isGrey, resizeImage, toPlanarPixels } = await import('../formats/image.js');
     const decoded = await (await import('./decode-image.js')).decodeImage(file);
-    const { image } = this.options;
-    const ownDimensions = [decoded.height, decoded.width];
-    this.#dimensions ??= ownDimensions;
-    const size = this.#dimensions.join(' x ');
-    if (!image && ownDimensions.join(' x ') !== size) {
-      throw new MixedImageSizesError(
-        'input',
-        `${file.name} is ${ownDimensions.join(' x ')}, and ${this.#names[0]} is ${size}. To resize them all, set data.image to channels, height and width, such as [3, 64, 64].`,
-      );
-    }
-    const shape = [image?.[0] ?? (isGrey(decoded) ? 1 : 3), ...this.#dimensions];
-    const bytes = countElements(shape) * (decoded.samples === 'bytes' ? 1 : Float32Array.BYTES_PER_ELEMENT);
-    this.#keptBytes += bytes;
-    checkSize(Math.max(this.#keptBytes, this.count * bytes), `At ${size}, which data.image can lower, ${this.source}`);
+    const { image, resize, unlabelled } = this.options;
+    const shape = image && !resize ? image : [isGrey(decoded) ? 1 : 3, decoded.height, decoded.width];
+    if (!image) this.#adoptShape(file.name, shape);
 
-    const pixels = resizeImage(decoded, shape);
+    const pixels = shape === image ? resizeImage(decoded, shape) : toPlanarPixels(decoded, shape[0]);
     if (decoded.samples === 'integers') this.#scaleIntegers(file.name, pixels as Float32Array);
     if (decoded.samples === 'floats' && !pixels.every(Number.isFinite))
       throw inputError(`${file.name} holds NaN or infinity.`);
     if ((decoded.frames ?? 1) > 1) this.#multiFrameNames.push(file.name);
-    this.#images.push(pixels);
-    this.#names.push(file.name);
+    if (unlabelled || this.#names.length === 0) this.#names.push(file.name);
+    this.#store.add(this.#isSmall(shape) ? { shape, pixels } : this.#resize({ shape, pixels }));
   }
 
   /** `labels` has one for each image that was added. */
   finish(labels: readonly string[]): DenseRows {
-    const images = this.#images;
-    const dimensions = this.#dimensions ?? [];
-    const area = countElements(dimensions);
-    const channels = images.some(({ length }) => length > area) ? 3 : 1;
+    const shape = this.#shape ?? [1];
     const multiFrame = this.#multiFrameNames;
     return {
       kind: 'image',
       source: this.source,
-      shape: [channels, ...dimensions],
+      shape,
       labels,
       files: this.options.unlabelled ? this.#names : undefined,
       largestSample: this.#largestSample,
@@ -77,14 +65,33 @@ export class ImageCollector {
             `Only the first page or frame is read of ${pluralize(multiFrame.length, 'image')}, such as ${multiFrame[0]}.`,
           ]
         : [],
-      write(row, target, offset) {
-        const pixels = images[row];
-        const divisor = pixels instanceof Uint8Array ? 255 : 1;
-        // A grey image among coloured ones is repeated for each channel.
-        for (let start = offset; start < offset + channels * area; start += pixels.length)
-          for (let i = 0; i < pixels.length; i++) target[start + i] = pixels[i] / divisor;
+      write: (row, target, offset) => {
+        const stored = this.#store.read(row);
+        writeImage(this.#isSmall(stored.shape) ? this.#resize(stored) : stored, shape, target, offset);
       },
     };
+  }
+
+  /** An image with fewer pixels than the model takes is stored as it is, and enlarged for each batch. */
+  #isSmall(shape: readonly number[]): boolean {
+    return countElements(shape.slice(1)) < countElements(this.#shape?.slice(1) ?? []);
+  }
+
+  #resize(planar: PlanarImage): PlanarImage {
+    const { image, resize } = this.options;
+    return image && resize ? resizeAndCrop(planar, image, resize) : planar;
+  }
+
+  /** Without `data.image`, the first image sets the size, and any coloured one the channels. */
+  #adoptShape(name: string, [channels, ...sides]: readonly number[]): void {
+    const [knownChannels, ...knownSides] = this.#shape ?? [channels, ...sides];
+    if (String(sides) !== String(knownSides)) {
+      throw new MixedImageSizesError(
+        'input',
+        `${name} is ${sides.join(' x ')}, and ${this.#names[0]} is ${knownSides.join(' x ')}. To resize them all, set data.image to channels, height and width, such as [3, 64, 64].`,
+      );
+    }
+    this.#shape = [Math.max(channels, knownChannels), ...sides];
   }
 
   /** The job sets the scale. A scale that followed each site's brightest pixel would differ from site to site. */

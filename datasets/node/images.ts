@@ -38,7 +38,7 @@ export async function readImages(
     throw inputError(
       `data.entity is "${options.entity}", and ${source} has no labels file that could have that column.`,
     );
-  const collector = new ImageCollector(source, options, imageFiles.length);
+  const collector = new ImageCollector(source, options);
   for (const { path, label } of imageFiles) {
     opener.addToDigest(label);
     await collector.add(await opener.read(path));
