@@ -25,13 +25,18 @@ const limitPages = (maxPageBytes: number): Compressors =>
     return decompress(input, length);
   });
 
-/** Visits each row, reading one row group at a time. Rows are numbered from 1. Without `utf8`, binary cells stay bytes. */
-export async function forEachParquetRow(
+interface ParquetRowOptions {
+  /** With `false`, binary cells stay bytes. */
+  readonly utf8?: boolean;
+  readonly maxRows?: number;
+}
+
+/** Yields the rows of each row group. */
+async function* readRowGroups(
   name: string,
   file: RandomAccessFile,
-  visit: (record: Record<string, unknown>, row: number) => void,
-  { utf8 = true } = {},
-): Promise<void> {
+  { utf8 = true, maxRows = Infinity }: ParquetRowOptions,
+) {
   try {
     const metadata = await parquetMetadataAsync(file);
     const chunks = metadata.row_groups.flatMap(({ columns }) => columns.flatMap(({ meta_data }) => meta_data ?? []));
@@ -45,16 +50,34 @@ export async function forEachParquetRow(
     let row = 0;
     for (const group of metadata.row_groups) {
       const rowStart = row;
-      const rowEnd = row + Number(group.num_rows);
+      const rowEnd = Math.min(row + Number(group.num_rows), maxRows);
       const records = await parquetReadObjects({ file, metadata, compressors: limited, rowStart, rowEnd, utf8 });
       if (records.length !== rowEnd - rowStart) throw new RangeError('it has fewer rows than its index says');
-      for (const record of records) visit(record, ++row);
+      yield records;
+      row = rowEnd;
+      if (row === maxRows) break;
     }
   } catch (error) {
     throw error instanceof CoveyError
       ? error
       : inputError(`${name} is a damaged Parquet file, or is cut short (${getErrorMessage(error)}).`);
   }
+}
+
+/** Visits each row, reading one row group at a time. Rows are numbered from 1. */
+export async function forEachParquetRow(
+  name: string,
+  file: RandomAccessFile,
+  visit: (record: Record<string, unknown>, row: number) => void,
+  options: ParquetRowOptions = {},
+): Promise<void> {
+  let row = 0;
+  for await (const records of readRowGroups(name, file, options)) for (const record of records) visit(record, ++row);
+}
+
+/** The same rows for a caller that waits between them, at the cost of a promise for each. */
+export async function* readParquetRecords(name: string, file: RandomAccessFile, options: ParquetRowOptions = {}) {
+  for await (const records of readRowGroups(name, file, options)) yield* records;
 }
 
 const pandasMetadataSchema = z.object({ index_columns: z.array(z.unknown()) });

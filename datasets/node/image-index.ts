@@ -17,11 +17,14 @@ export class ImageIndex {
   static async build(folder: string): Promise<ImageIndex> {
     const index = new ImageIndex(folder);
     for (const names of await findFiles(folder, IMAGE_SUFFIX)) {
+      const path = join(folder, ...names);
       for (const start of names.keys()) {
         const name = names.slice(start).join('/').normalize().replace(/\.gz$/, '');
         for (const key of [name, name.replace(IMAGE_SUFFIX, '')]) {
-          if (!index.#pathsByName.has(key)) index.#pathsByName.set(key, []);
-          index.#pathsByName.get(key)?.push(join(folder, ...names));
+          const paths = index.#pathsByName.get(key);
+          // An empty list would grow to 17 places at its first push, and most names have one path.
+          if (paths) paths.push(path);
+          else index.#pathsByName.set(key, [path]);
         }
       }
     }
