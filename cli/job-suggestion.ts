@@ -116,7 +116,7 @@ function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: num
 export interface JobSuggestion {
   readonly keys: YamlMapping;
   readonly schema: DataSchema;
-  readonly rows: number;
+  readonly train: Rows;
   /** What was decided about the data, for a person to review. */
   readonly notes: readonly string[];
 }
@@ -158,7 +158,7 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
   return {
     keys,
     schema,
-    rows,
+    train,
     notes: [...labelNotes, ...readingNotes, ...(columns?.notes ?? []), ...images.notes, ...(train.warnings ?? [])],
   };
 }

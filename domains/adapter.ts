@@ -9,6 +9,7 @@ import type { Job } from '../federation/job.js';
 import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { LanguageCheckpoint } from '../models/language/checkpoint.js';
+import type { EncoderCheckpoint } from '../models/pretrained/encoder.js';
 import type { LoadedRankerAssets, RankerDefinition } from '../models/ranking/ranker.js';
 import type { FitOptions, FitResult, WeightPenalty } from '../models/training/learner.js';
 import type { Asset } from '../shared/assets.js';
@@ -37,6 +38,8 @@ export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
 export interface JobAssets {
   /** The checkpoints that language models start from, under the keys that `listModels` gives. */
   readonly checkpoints?: ReadonlyMap<string, LanguageCheckpoint>;
+  /** Those of pretrained encoders, under the same keys. */
+  readonly encoders?: ReadonlyMap<string, EncoderCheckpoint>;
   readonly publicPool?: readonly TextRecord[];
   readonly rankerAssets?: LoadedRankerAssets;
 }

@@ -26,7 +26,7 @@ function freezeClientModels({ train: { freeze } }: Job, models: Map<string, Doma
   if (!freeze) return;
   const clientModels = [...models].filter(([key]) => !key.startsWith(NAMED_MODEL_PREFIX));
   checkFreezePatterns(
-    clientModels.map(([, { tensors }]) => tensors),
+    clientModels.map(([, model]) => ({ ...('frozenTensors' in model && model.frozenTensors), ...model.tensors })),
     freeze,
   );
   for (const [key, model] of clientModels) models.set(key, { ...model, tensors: freezeTensors(model.tensors, freeze) });

@@ -83,7 +83,8 @@ async function prepareMethodFactory(
     try {
       return (
         preparedJob &&
-        (preparedJob.instance ?? instantiateMethod(preparedJob.resolved, dataSchema.parse(JSON.parse(json))))
+        (preparedJob.instance ??
+          instantiateMethod(preparedJob.resolved, dataSchema.parse(JSON.parse(json)), preparedJob.assets))
       );
     } catch (error) {
       return fallBackToForwarding(error);

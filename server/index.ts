@@ -1,5 +1,5 @@
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { resolveJob } from '../jobs/resolve.js';
+import { resolveWrittenJob } from '../jobs/node/resolve.js';
 import { type ComputeOptions, checkComputeOptions } from '../kernels/engine-settings.js';
 import { onAbort } from '../shared/async/abort.js';
 import { CoveyError, inputError } from '../shared/errors.js';
@@ -96,7 +96,7 @@ async function createServerApi(
 
 /** As `covey server JOB`. The job is what a job file holds, with its paths relative to the working directory. */
 export async function serve(job: unknown, options: ServeOptions): Promise<JobServer> {
-  const server = await startServer({ ...options, job: await resolveJob(job, options.plugins) });
+  const server = await startServer({ ...options, job: await resolveWrittenJob(job, options.plugins) });
   const finished = server.finished.finally(() => server.drain()).then(toRunResult);
   finished.catch(() => {});
   return { ...(await createServerApi(options, server)), finished };

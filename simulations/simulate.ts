@@ -8,7 +8,7 @@ import type { Domain, Metrics } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
 import { buildModelFiles } from '../jobs/build-model-files.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
-import { resolveJob } from '../jobs/resolve.js';
+import { resolveWrittenJob } from '../jobs/node/resolve.js';
 import type { BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ComputeOptions } from '../kernels/engine-settings.js';
 import type { ServerEvent } from '../server/events.js';
@@ -91,7 +91,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const onSlurm = options.launcher === 'slurm';
   if (!onSlurm && (options.sbatch?.length || options.listen))
     throw inputError('--sbatch and --listen need --launcher slurm.');
-  const resolved = await resolveJob(options.job, await loadPlugins(plugins));
+  const resolved = await resolveWrittenJob(options.job, await loadPlugins(plugins));
   const {
     job: configuredJob,
     definition: { pooled = false },

@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { getJobAdapter } from '../domains/index.js';
+import { hasLongSteps } from '../domains/step-length.js';
 import type { Domain } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
 import type { BackendChoice, BackendName } from '../kernels/backend.js';
@@ -38,7 +38,7 @@ const MAX_VALUES_AT_ONCE = 16e6;
 
 /** On a GPU, clients with a small model compute together, so that they share submissions and waits. */
 export function countClientsAtOnce(job: Job, model: Domain['model'], backend: BackendName): number {
-  if (backend !== 'webgpu' || getJobAdapter(job).hasLongSteps) return 1;
+  if (backend !== 'webgpu' || hasLongSteps(job)) return 1;
   const values = total(Object.values(model.tensors).map(({ shape }) => countElements(shape)));
   return Math.max(1, Math.min(MAX_CLIENTS_AT_ONCE, Math.floor(MAX_VALUES_AT_ONCE / values)));
 }

@@ -5,7 +5,7 @@ import { type ClientEvent, runClients } from '../client/runtime/connection.js';
 import { Participant } from '../client/runtime/participant.js';
 import { openRunStore } from '../client/state/storage.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
-import { getJobAdapter } from '../domains/index.js';
+import { hasLongSteps } from '../domains/step-length.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { Engine } from '../kernels/engine.js';
 import { openThreadBackend } from '../kernels/node/backend-thread.js';
@@ -19,12 +19,12 @@ import { createReplyCorruptors } from './reply-corruptors.js';
 
 /** Gets a worker ready. `host` serves some of the simulation's clients until the run ends. */
 export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientEvent) => void) {
-  const { hasLongSteps } = getJobAdapter(config.job);
+  const hasShortSteps = !hasLongSteps(config.job);
   // The simulation's own process has already given any warning.
   const plugins = await loadPlugins(config.plugins, () => {});
   // There is a worker for each core, so a second thread would only add messages. Short steps let
   // heartbeats pass between them, and a worker that does lose its session joins again with its replies intact.
-  const open = config.backend === 'cpu' && !hasLongSteps ? openBackend : openThreadBackend;
+  const open = config.backend === 'cpu' && hasShortSteps ? openBackend : openThreadBackend;
   const [engine, population] = await Promise.all([
     Engine.open((_, options) => open(config.backend, options), {
       defaults: config.engine,
@@ -42,7 +42,7 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
       {
         group: population.groups.get(id),
         corruptReply: corruptors.get(id),
-        skipReplyCache: !hasLongSteps,
+        skipReplyCache: hasShortSteps,
       },
     );
   return {

@@ -1,5 +1,6 @@
 import type { TestScores } from '../../datasets/objectives/test-sums.js';
-import { evaluateFile, readSavedClassifier } from '../../domains/classification/node/saved-model.js';
+import { readSavedClassifier } from '../../domains/classification/node/open-classifier.js';
+import { evaluateFile } from '../../domains/classification/node/saved-model.js';
 import { isSavedClassifier } from '../../domains/node/index.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';

@@ -13,7 +13,7 @@ import { loadLocalData } from '../../jobs/node/inputs.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { previewJob } from '../../jobs/node/preview.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { formatBytes, pluralize } from '../../shared/format.js';
 import { computePopulationStatistics, loadPopulation, withClientCount } from '../../simulations/client-datasets.js';
 import { formatColumnDisclosures, listColumnDisclosures } from '../data-disclosure.js';
@@ -131,7 +131,7 @@ export async function run(
   const rules = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   const policy = rules && new SitePolicy(rules, { read: async () => ({}), write: async () => {} });
   try {
-    const offered = await resolveJob(written, await loadPlugins(flags.plugin));
+    const offered = await resolveWrittenJob(written, await loadPlugins(flags.plugin));
     const isSite = policy && flags.data !== undefined;
     // A site's file is read as its policy allows, which is no use for a job that needs more.
     if (isSite) policy.checkColumns(offered.job);

@@ -13,7 +13,9 @@ import { showTransfer } from '../progress.js';
 /** The IR version and the producer's name, with which every export starts. */
 const SIGNATURE_BYTES = 9;
 
-function describeInputs({ kind, shape, columns }: OnnxExport['inputs']): string {
+function describeInputs({ kind, shape, columns, maxTokens }: OnnxExport['inputs']): string {
+  if (maxTokens)
+    return `"input_ids" and "attention_mask" from the checkpoint's tokenizer, of shape [batch, time], with a time of at most ${maxTokens}`;
   if (kind !== 'table')
     return `"input", of shape [batch, ${shape.join(', ')}]${kind === 'image' ? ', with pixels in 0..1' : ''}`;
   const names = formatNameList(columns.map(({ name }) => name));
@@ -24,11 +26,16 @@ function describeInputs({ kind, shape, columns }: OnnxExport['inputs']): string 
 
 async function exportMerged(output: Output, adapter: NodeDomainAdapter, model: string, out?: string): Promise<void> {
   if (!adapter.exportMerged)
-    throw inputError(`--merge is for a language model with a LoRA adapter, which ${model} is not.`);
+    throw inputError(
+      `--merge is for a language model with a LoRA adapter, or a pretrained encoder, which ${model} is not.`,
+    );
   const onTransfer = (event: TransferEvent) => showTransfer(output, event);
-  const { path, bytes, quantize } = await adapter.exportMerged(model, { out, onTransfer });
+  const { path, bytes, quantize, library, note } = await adapter.exportMerged(model, { out, onTransfer });
   output.record({ event: 'exported', path, bytes });
-  output.print(`Wrote ${path} (${formatBytes(bytes)} of float32 weights), which transformers loads without PEFT.`);
+  output.print(
+    `Wrote ${path} (${formatBytes(bytes)} of float32 weights), which ${library ?? 'transformers'} loads${library ? '' : ' without PEFT'}.`,
+  );
+  if (note) output.print(note);
   if (quantize) output.print(`Its base weights are the ${quantize} ones that the adapter was trained over, expanded.`);
 }
 

@@ -1,16 +1,20 @@
+import { existsSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
 import { describeTask } from '../../domains/classification/infer-schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
+import { identifyEncoder } from '../../jobs/node/resolve.js';
 import { readSourceUrl } from '../../jobs/read-source-url.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
+import { isRecord } from '../../shared/objects.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { listSampleValues } from '../column-suggestion.js';
+import { adaptToEncoder, ENCODER_COMMENTS } from '../encoder-job-suggestion.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import { suggestLanguageJob } from '../language-job-suggestion.js';
 import type { Output } from '../output.js';
@@ -39,25 +43,39 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
   const language = await suggestLanguageJob(job, source);
   const ranking = !language && typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
-  const suggestion = language ?? ranking ?? (await suggestJob(job, source));
+  const encoder = language || ranking ? undefined : await identifyEncoder(written.model, { mustBeClassifier: true });
+  const suggestClassifier = async () => {
+    const fromScratch = await suggestJob(job, source);
+    if (!encoder) return fromScratch;
+    return adaptToEncoder(fromScratch, encoder, isRecord(written.train) && written.train.freeze);
+  };
+  const suggestion = language ?? ranking ?? (await suggestClassifier());
   const { keys, notes } = suggestion;
 
   const command = ['covey simulate', out, ...plugin.map((file) => `--plugin ${file}`)].join(' ');
   const heading = [
     'summary' in suggestion
       ? suggestion.summary
-      : `${pluralize(suggestion.rows, 'training row')}, for ${describeTask(suggestion.schema)}.`,
+      : `${pluralize(suggestion.train.labels.length, 'training row')}, for ${describeTask(suggestion.schema)}.`,
     `Try it with: ${command}`,
     ...notes.map((note) => `Note: ${toPrintableLine(note)}`),
   ].join('\n');
   const samples = 'schema' in suggestion ? listSampleValues(suggestion.schema) : undefined;
+  const relativeToJob = (path: string) => (isAbsolute(path) ? path : relative(dirname(out), path) || '.');
+  // The suggestion has taken in an encoder's own keys, and a folder must be named from where the job is.
+  const overrides = encoder ? set.filter((assignment) => !/^model[.=]/.test(assignment)) : set;
+  const folder = encoder && existsSync(encoder.model.from) ? relativeToJob(encoder.model.from) : undefined;
   const formatJob = (path: string) =>
-    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading, {
-      samples,
-      comments: language?.comments,
-    });
+    formatCommentedJob(
+      applyOverrides(keys, [...overrides, ...toOverride('model.from', folder), ...toOverride('data.path', path)]),
+      heading,
+      {
+        samples,
+        comments: language?.comments ?? (encoder && ENCODER_COMMENTS),
+      },
+    );
   const url = parseSourceUrl(data);
-  const path = url || isAbsolute(data) ? data : relative(dirname(out), data) || '.';
+  const path = url ? data : relativeToJob(data);
   await writeAtomically(out, formatJob(path)).catch((error) => {
     throw inputError(`Cannot write ${out}: ${describeFileError(error)}.`);
   });

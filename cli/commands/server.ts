@@ -1,6 +1,6 @@
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { runAsLeader } from '../../server/jobs/failover.js';
 import { startQueueServer } from '../../server/queue-server.js';
 import type { RunHandle } from '../../server/run/lifecycle.js';
@@ -15,7 +15,7 @@ async function serveSingleJob(output: Output, path: string, flags: ServerFlags, 
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   const display = new ServerDisplay(output);
   try {
-    const job = await resolveJob(written, await loadPlugins(flags.plugin));
+    const job = await resolveWrittenJob(written, await loadPlugins(flags.plugin));
     const server = await startServer({ ...frontendOptions(flags), term, job, onEvent: display.show });
     showListenAddress(output, server, flags);
     display.begin(job.job.rounds, server);

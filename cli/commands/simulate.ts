@@ -4,7 +4,7 @@ import { getJobAdapter } from '../../domains/index.js';
 import { formatRoundCount } from '../../federation/schedule.js';
 import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
@@ -49,11 +49,11 @@ export async function run(output: Output, path: string | undefined, flags: Simul
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
   try {
     const loadedPlugins = await loadPlugins(flags.plugin);
-    const { job, definition } = await resolveJob(written, loadedPlugins);
+    const { job, definition } = await resolveWrittenJob(written, loadedPlugins);
     const baseline =
       flags.baseline &&
       (
-        await resolveJob(
+        await resolveWrittenJob(
           toBaselineJob({ ...written, ...(definition.model && { model: job.model }) }, flags.baseline),
           loadedPlugins,
         )

@@ -5,6 +5,7 @@ import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import { startServer } from '../../server/server.js';
 import { isRunFolder } from '../../server/storage/run-folder.js';
@@ -85,7 +86,7 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
   );
   try {
     const plugins = await loadPlugins(flags.plugin);
-    const { job: fullJob } = await resolveJob(written, plugins);
+    const { job: fullJob } = await resolveWrittenJob(written, plugins);
     const { readsAsTable, noun } = getJobAdapter(fullJob);
     if (!readsAsTable) throw inputError(`${source} trains ${noun}, and statistics are of tables and images.`);
     // With a label, these are the statistics that training would have. With none, all rows count, and every column has

@@ -1,7 +1,7 @@
 import { formatRoundOutOf } from '../../federation/schedule.js';
 import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
 import { sleep } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';
@@ -50,7 +50,7 @@ export async function run(
 ): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   // Paths are made absolute, because the server has another working directory.
-  const { job } = await resolveJob(resolvePaths(written, process.cwd()), await loadPlugins(flags.plugin)).catch(
+  const { job } = await resolveWrittenJob(resolvePaths(written, process.cwd()), await loadPlugins(flags.plugin)).catch(
     (error) => {
       throw locate(error);
     },

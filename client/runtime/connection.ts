@@ -225,7 +225,7 @@ async function followStream(
       }
       if (event.dataSchema)
         instance ??= await assertCanParticipate(
-          instantiateMethod(resolved, dataSchema.parse(JSON.parse(event.dataSchema.json))),
+          instantiateMethod(resolved, dataSchema.parse(JSON.parse(event.dataSchema.json)), prepared.assets),
           prepared,
           options.policy,
         );

@@ -1,5 +1,5 @@
 import type { ClientStatistics } from '../../datasets/statistics.js';
-import type { AssetDownloader } from '../../domains/adapter.js';
+import type { AssetDownloader, JobAssets } from '../../domains/adapter.js';
 import { getJobAdapter, sharesDataStatistics } from '../../domains/index.js';
 import type { Plugin } from '../../federation/contract.js';
 import { omitPaths } from '../../federation/job.js';
@@ -40,6 +40,8 @@ export interface PreparedJob {
   readonly resolved: ResolvedJob;
   /** If it does not wait on the sites' schema. */
   readonly instance?: MethodInstance;
+  /** For building the instance once there is a schema. */
+  readonly assets: JobAssets;
   readonly participants: ReadonlyMap<string, Participant>;
   readonly description?: ClientStatistics;
 }
@@ -95,10 +97,8 @@ export async function prepareJob(
   const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
   const adapter = getJobAdapter(job);
   const weights: Parameters<AssetDownloader['download']>[] = [];
-  const assets = await fetchAssets(
-    prepared.participants.map(({ group }) => group),
-    async (asset, what) => void weights.push([asset, what]),
-  );
+  const groups = prepared.participants.map(({ group }) => group);
+  const assets = await fetchAssets(groups, async (asset, what) => void weights.push([asset, what]));
   // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
   const instance = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
   if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);
@@ -118,6 +118,8 @@ export async function prepareJob(
     jobJson,
     resolved,
     instance,
+    // Opened again, now that the weights are there.
+    assets: instance || weights.length === 0 ? assets : await fetchAssets(groups),
     participants,
     description: sharesDataStatistics(job) ? prepared.description : undefined,
   };

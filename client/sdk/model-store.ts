@@ -11,7 +11,7 @@ import type { Job } from '../../federation/job.js';
 import { getGroupModel, type MethodInstance } from '../../jobs/instance.js';
 import { PluginRegistry } from '../../jobs/plugin-registry.js';
 import type { Engine } from '../../kernels/engine.js';
-import { buildClassifier } from '../../models/classifiers/zoo.js';
+import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { openCheckpoint } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { buildRanker } from '../../models/ranking/build-ranker.js';
@@ -65,7 +65,14 @@ export class ClientModelStore {
     const table = new ExampleCollector('The input', predictionReadOptions(schema), layout);
     for (const [row, example] of examples.entries()) table.add(example, row + 1);
     const { predictRows } = await import('../../domains/classification/prediction.js');
-    return predictRows(await engine(), { model: buildClassifier(options, schema), weights, schema }, table.rows);
+    const model = buildClassifier(options, schema, [], await this.#openCheckpoint(options));
+    return predictRows(await engine(), { model, weights, schema }, table.rows);
+  }
+
+  async #openCheckpoint(options: ClassifierOptions) {
+    if (options.name !== 'encoder' || !options.checkpoint) return undefined;
+    const { openEncoderCheckpoint } = await import('../../models/pretrained/encoder.js');
+    return openEncoderCheckpoint(options.checkpoint, this.host.assets);
   }
 
   async complete(

@@ -16,10 +16,12 @@ import { freezeTensors } from '../../models/training/freeze.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { SettingError } from '../../shared/settings.js';
 import type { DomainAdapter, ResolvedJob } from '../adapter.js';
-import { refuseLanguageKeys } from '../job-models.js';
+import { getModelPath, listModels, refuseLanguageKeys } from '../job-models.js';
 import { decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
+import { fetchEncoders } from './encoder-assets.js';
 import { describeTask, estimateSchema, poolStatistics } from './infer-schema.js';
+import { withModelInputs } from './model-inputs.js';
 
 function sampleExamples(data: Examples, count: number, random: SeededRandom): Examples {
   const rows = sampleRowIndices(data.size, count, random);
@@ -115,24 +117,34 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
       areContinuousLabels(rows.labels, getReadOptions(job).task) ? toDeciles(rows.labels) : rows.labels,
     ),
   countTrainingRows: (rows) => rows.labels.length,
-  encodeRows: (rows, { schema }) => encodeRows(rows, schema),
+  encodeRows: (rows, { schema, model }) => withModelInputs(encodeRows(rows, schema), rows, model),
   hasAccuracy: (schema) => getObjective(schema).hasAccuracy,
   sampleExamples,
 
-  fetchAssets: async () => ({}),
-  buildModel(_key, options, { resolved, schema }) {
+  fetchAssets: fetchEncoders,
+  buildModel(key, written, { resolved, schema, assets }) {
     checkLabels(resolved, schema);
-    const model = buildClassifier(options as ClassifierOptions, schema, resolved.pluginModels);
+    const { freeze } = resolved.job.train;
+    const options = (
+      written.name === 'encoder' && freeze ? { ...written, frozen: freeze } : written
+    ) as ClassifierOptions;
+    const model = buildClassifier(options, schema, resolved.pluginModels, assets.encoders?.get(key));
+    if (model.encoder?.text && listModels(resolved.job).size > 1)
+      throw new SettingError(getModelPath(resolved.job, key), 'a text encoder must be the only model of its job.');
     checkBatchSize(resolved, model);
     return model;
   },
-  initialWeights: seededInitialWeights,
+  initialWeights: (job, model) => model.encoder?.startingWeights(job) ?? seededInitialWeights(job, model),
 
+  listDataWarnings: (rows, model) => model.encoder?.text?.listWarnings(rows) ?? [],
   // Encoding has already checked the rows against the schema.
   checkData() {},
   async fit(compute, model, data, options, { setup }) {
     const { fitClassifierOnData } = await import('./training.js');
-    return fitClassifierOnData(setup, compute, { ...options, model, data });
+    const { skipFrozenBackbone } = await import('./frozen-features.js');
+    // A penalty here reads only weights, so it does not stand in the way of that.
+    const inputs = await skipFrozenBackbone(compute, { ...options, model, data });
+    return fitClassifierOnData(setup, compute, { ...options, ...inputs });
   },
   score: async (...args) => (await import('./training.js')).scoreClassifier(...args),
 

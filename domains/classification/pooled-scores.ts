@@ -7,9 +7,9 @@ import type { BinaryOptions, PooledScorer, TestScores, TestTotals } from '../../
 import type { DataSchema } from '../../datasets/schema.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Layer } from '../../models/nn/layer.js';
-import { mapExamples } from '../../models/training/map-batches.js';
 import { pickBy } from '../../shared/objects.js';
 import { allFinite, type Tensors } from '../../shared/tensor/tensor.js';
+import { computeOutputs } from './frozen-features.js';
 
 /** The scorers are no part of their objectives, which a browser loads before it knows the job. */
 const SCORERS: Record<string, (schema: DataSchema, options: BinaryOptions) => PooledScorer> = {
@@ -36,7 +36,7 @@ export async function sumTestRows(
   test: Examples,
   scorer: PooledScorer,
 ) {
-  const outputs = await mapExamples(compute, weights, test, (x, pass) => model.forward(x, pass));
+  const outputs = await computeOutputs(compute, { model, weights }, test);
   const sums = allFinite(outputs) ? scorer.sumRows(outputs, test) : undefined;
   return { outputs, sums, score: scoreOutputs(outputs, test) };
 }

@@ -5,8 +5,9 @@ import type { Rows } from '../../datasets/rows.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { Layer } from '../../models/nn/layer.js';
-import { mapExamples } from '../../models/training/map-batches.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { computeOutputs } from './frozen-features.js';
+import { withModelInputs } from './model-inputs.js';
 
 export interface TrainedClassifier {
   readonly model: Layer;
@@ -27,9 +28,9 @@ export async function predictRows(
   rows: Rows,
   { withProbabilities = false } = {},
 ): Promise<(Prediction & { probabilities?: Record<string, number> })[]> {
-  const examples = encodeRows({ ...rows, labels: rows.labels.map(() => '') }, schema);
+  const examples = withModelInputs(encodeRows({ ...rows, labels: rows.labels.map(() => '') }, schema), rows, model);
   const { data, shape } = await engine.scope((compute) =>
-    mapExamples(compute, weights, examples, withPredictionHead(model, schema).forward),
+    computeOutputs(compute, { model, weights }, examples, (outputs) => getObjective(schema).activate(outputs, schema)),
   );
   const [, width] = shape;
   const { decode } = getObjective(schema);

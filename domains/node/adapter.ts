@@ -112,6 +112,8 @@ export interface OnnxExport {
     readonly shape: readonly number[];
     readonly kind: string;
     readonly columns: readonly { name: string; type: string }[];
+    /** Of a text encoder, which takes token ids. */
+    readonly maxTokens?: number;
   };
   readonly outputNames: readonly string[];
 }
@@ -122,6 +124,10 @@ export interface MergedExport {
   readonly bytes: number;
   /** The type that the base model's weights were expanded from, if they were quantised. */
   readonly quantize?: string;
+  /** What loads it, if it is an encoder. */
+  readonly library?: string;
+  /** What its user must know. */
+  readonly note?: string;
 }
 
 /** All that depends on the kind of model and needs Node's files. `DomainAdapter` has the rest. */
@@ -147,6 +153,6 @@ export interface NodeDomainAdapter<D extends Domain = Domain, Rows extends AnyRo
   predict(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult>;
   /** Throws, and says why, if models of this kind have no ONNX form. */
   exportOnnx(modelPath: string): Promise<OnnxExport>;
-  /** Writes a folder with the model's adapter added into its weights, if models of this kind have adapters. */
+  /** Writes a folder with the model's checkpoint and what trained joined into one, if this kind has checkpoints. */
   exportMerged?(modelPath: string, options: { out?: string } & Pick<ImportHost, 'onTransfer'>): Promise<MergedExport>;
 }

@@ -55,7 +55,7 @@ export function resolvePaths(job: YamlMapping, folder: string): YamlMapping {
     isRecord(value)
       ? mapFields(value, {
           name: resolveModelName,
-          from: value.name === 'pretrained' ? resolveCheckpoint : resolveFile,
+          from: value.name === 'pretrained' || value.name === 'encoder' ? resolveCheckpoint : resolveFile,
           pretrain: resolveSource,
           encoder: resolveCheckpoint,
         })

@@ -10,7 +10,7 @@ export interface ClassifierSchema {
   readonly shape: readonly number[];
   /** Empty in regression. */
   readonly classes: readonly string[];
-  readonly columns?: readonly { readonly type: string }[];
+  readonly columns?: readonly { readonly name: string; readonly type: string }[];
 }
 
 /** A model of the user's own, which a job names once a plugin has brought it. */

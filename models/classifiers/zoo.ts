@@ -1,9 +1,12 @@
 import * as z from 'zod';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { namedChoice } from '../../shared/settings.js';
-import { countElements } from '../../shared/tensor/tensor.js';
+import { countElements, type TensorSpecs } from '../../shared/tensor/tensor.js';
 import { type Layer, sequential } from '../nn/layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from '../nn/layers.js';
+import type { Stage } from '../nn/stages.js';
+import type { Encoder, EncoderCheckpoint } from '../pretrained/encoder.js';
+import { encoderModelSchema } from '../pretrained/options.js';
 import { adaptToSchema, type ClassifierSchema, type ModelDefinition } from './custom-model.js';
 import { NETWORK_FORMATS, networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
 
@@ -48,6 +51,7 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     options: z.record(z.string(), z.unknown()).default({}),
     network: tracedNetworkSchema.optional(),
   }),
+  encoderModelSchema,
 ]);
 
 export type ClassifierOptions = z.output<typeof classifierOptionsSchema>;
@@ -66,6 +70,11 @@ export interface Classifier extends Layer {
   /** What was built, with `auto` decided. */
   readonly options: ClassifierOptions;
   readonly halves?: ExtractorAndHead;
+  /** The layers that it can be cut after. */
+  readonly stages?: readonly Stage[];
+  /** The tensors that its layers read from a checkpoint's file. They are no part of `tensors`, and never travel. */
+  readonly frozenTensors?: TensorSpecs;
+  readonly encoder?: Encoder;
 }
 
 type NamedLayers = Parameters<typeof sequential>[0];
@@ -94,7 +103,7 @@ function imageSizeAfter(
 }
 
 function buildBuiltIn(
-  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' }>,
+  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' | 'encoder' }>,
   schema: ClassifierSchema,
 ): ClassifierNetwork {
   const inputs = countElements(schema.shape);
@@ -207,8 +216,13 @@ export function buildClassifier(
   rawOptions: z.input<typeof classifierOptionsSchema>,
   schema: ClassifierSchema,
   customModels: readonly ModelDefinition[] = [],
+  checkpoint?: EncoderCheckpoint,
 ): Classifier {
   const options = classifierOptionsSchema.parse(rawOptions);
+  if (options.name === 'encoder') {
+    if (!checkpoint) throw inputError('model: an encoder can be built only from its checkpoint, as a job does it.');
+    return checkpoint.buildClassifier(options, schema);
+  }
   if (options.name === 'onnx' || options.name === 'own') return buildCustomClassifier(options, schema, customModels);
   if (options.name !== 'auto') return { ...buildBuiltIn(options, schema), kind: 'classifier', options };
   return buildClassifier({ ...options, name: chooseArchitecture(schema) }, schema);

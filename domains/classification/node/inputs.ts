@@ -12,13 +12,29 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { checkWeights, decodeTensorFile } from '../../model-file.js';
-import type { ImportedInputs, ImportOptions, PreviewData, PreviewInputs, ServerData } from '../../node/adapter.js';
-import { decodeClassifier, readTableSchema } from '../model-file.js';
+import type {
+  ImportedInputs,
+  ImportHost,
+  ImportOptions,
+  PreviewData,
+  PreviewInputs,
+  ServerData,
+} from '../../node/adapter.js';
+import { listEncoders } from '../encoder-assets.js';
+import { readTableSchema } from '../model-file.js';
 import { createPooledScorer } from '../pooled-scores.js';
+import { importEncoders, offerEncoders } from './encoder-inputs.js';
+import { openClassifier } from './open-classifier.js';
 
 type ClassifierInputs = ImportedInputs<Classification, Rows>;
 
 const STAND_IN_SCHEMA: DataSchema = { kind: 'image', shape: [1, 28, 28], classes: range(10).map(String) };
+const STAND_IN_TEXT_SCHEMA: DataSchema = {
+  kind: 'table',
+  shape: [1],
+  classes: ['0', '1'],
+  columns: [{ name: 'text', type: 'text', buckets: 1 }],
+};
 
 const buildSchemaFromData = (job: Job, data: Dataset) =>
   buildSchema(computeStatistics(data, getReadOptions(job)), getReadOptions(job));
@@ -33,13 +49,14 @@ async function importOnnxModel(job: Job) {
 }
 
 /** The method `evaluate` takes its network, its classes and its inputs from the file, whatever the job or the sites say. */
-async function importFinishedModel(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
+async function importFinishedModel(job: Job): Promise<ClassifierInputs> {
   const { from } = job.model;
   if (!from) throw new SettingError(['model', 'from'], '"evaluate" needs the model.safetensors of a finished run.');
   const bytes = await readInput(from);
-  const { model, weights, schema } = decodeClassifier(bytes, from);
+  const { model, weights, schema } = await openClassifier(bytes, from);
+  const encoders = new Map(model.encoder ? [['', model.encoder.checkpoint]] : []);
   return {
-    job: { ...job, model: { ...model.options, from } },
+    ...offerEncoders({ ...job, model: { ...model.options, from } }, encoders),
     schema,
     digests: { 'model.from': sha256Sync(bytes) },
     readWeights: () => weights,
@@ -47,8 +64,7 @@ async function importFinishedModel(job: Job): Promise<Omit<ClassifierInputs, 'as
 }
 
 /** The job's model, with any weights that `model.from` names. */
-async function importStartingModel(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
-  if (job.method.name === 'evaluate') return importFinishedModel(job);
+async function importWeightsFile(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
   const onnx = await importOnnxModel(job);
   if (onnx)
     return {
@@ -58,7 +74,7 @@ async function importStartingModel(job: Job): Promise<Omit<ClassifierInputs, 'as
       readWeights: () => onnx.weights,
     };
   const path = job.model.from;
-  if (!path) return { job, digests: {} };
+  if (!path || job.model.name === 'encoder') return { job, digests: {} };
   const bytes = await readInput(path);
   return {
     job,
@@ -67,6 +83,13 @@ async function importStartingModel(job: Job): Promise<Omit<ClassifierInputs, 'as
     digests: { 'model.from': sha256Sync(bytes) },
     readWeights: (model) => checkWeights(decodeTensorFile(bytes, path).tensors, model, path),
   };
+}
+
+async function importStartingModel(job: Job, host: ImportHost): Promise<ClassifierInputs> {
+  if (job.method.name === 'evaluate') return importFinishedModel(job);
+  const encoders = await importEncoders(job, host);
+  const inputs = await importWeightsFile(encoders.job);
+  return { ...encoders, ...inputs, digests: { ...encoders.digests, ...inputs.digests } };
 }
 
 /** Nothing, if the clients have yet to agree on the schema. */
@@ -80,14 +103,17 @@ function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>
   );
 }
 
-export async function importClassifierInputs({ job }: ResolvedJob, data: ServerData<Rows>): Promise<ClassifierInputs> {
-  const inputs = await importStartingModel(job);
+export async function importClassifierInputs(
+  { job }: ResolvedJob,
+  data: ServerData<Rows>,
+  host: ImportHost,
+): Promise<ClassifierInputs> {
+  const inputs = await importStartingModel(job, host);
   const schema = inputs.schema ?? buildServerSchema(inputs.job, data);
   const { clientStatistics } = data;
   const taskNotes = clientStatistics && schema ? listTaskWarnings(clientStatistics, schema, getReadOptions(job)) : [];
   return {
     ...inputs,
-    assets: {},
     schema,
     notes: [...(inputs.notes ?? []), ...taskNotes],
     checkSchema: (agreed) => void createPooledScorer(agreed, job.evaluate),
@@ -98,18 +124,25 @@ export async function importClassifierInputs({ job }: ResolvedJob, data: ServerD
 export async function importClassifierPreview(
   resolved: ResolvedJob,
   data: PreviewData<Rows>,
-  { loadData }: ImportOptions<Rows>,
+  options: ImportOptions<Rows>,
 ): Promise<PreviewInputs<Classification>> {
   const { name, from } = resolved.job.model;
   // A site that reads a job may lack the weights that the server starts from.
-  const hasStartingModel = name === 'onnx' || isDataAtHand(from);
-  const { job, schema } = hasStartingModel ? await importStartingModel(resolved.job) : { job: resolved.job };
+  const hasStartingModel = name === 'onnx' || isDataAtHand(from) || listEncoders(resolved.job).length > 0;
+  const { job, schema, assets } = hasStartingModel
+    ? await importStartingModel(resolved.job, options)
+    : { job: resolved.job, assets: {}, schema: undefined };
   const knownSchema = schema ?? (data.clientStatistics && buildServerSchema(job, data));
-  if (knownSchema) return { job, assets: {}, schema: knownSchema };
+  if (knownSchema) return { job, assets, schema: knownSchema };
   const path = data.path ?? [job.server.data?.path, job.data.path].find(isDataAtHand);
   if (path)
-    return { job, assets: {}, schema: buildSchemaFromData(job, await loadData({ path }, new SeededRandom(job.seed))) };
+    return {
+      job,
+      assets,
+      schema: buildSchemaFromData(job, await options.loadData({ path }, new SeededRandom(job.seed))),
+    };
   const network = job.model.name === 'onnx' ? job.model.network : undefined;
-  if (network) return { job, assets: {}, schema: { ...STAND_IN_SCHEMA, shape: network.input, classes: ['0', '1'] } };
-  return { job, assets: {}, schema: STAND_IN_SCHEMA, standIn: true };
+  if (network) return { job, assets, schema: { ...STAND_IN_SCHEMA, shape: network.input, classes: ['0', '1'] } };
+  const readsText = job.model.name === 'encoder' && job.model.checkpoint?.tokenizer;
+  return { job, assets, schema: readsText ? STAND_IN_TEXT_SCHEMA : STAND_IN_SCHEMA, standIn: true };
 }

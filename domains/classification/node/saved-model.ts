@@ -7,20 +7,14 @@ import { featuresInFileOrder, predictionReadOptions } from '../../../datasets/sc
 import type { Engine } from '../../../kernels/engine.js';
 import { escapeUntrustedCsvCell } from '../../../shared/csv-cell.js';
 import { inputError } from '../../../shared/errors.js';
-import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
-import { MODEL_FILE } from '../../model-file.js';
 import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapter.js';
-import { decodeClassifier } from '../model-file.js';
+import { withModelInputs } from '../model-inputs.js';
 import { createPooledScorer, scoreTestRows } from '../pooled-scores.js';
 import { predictRows } from '../prediction.js';
+import { readSavedClassifier } from './open-classifier.js';
 
 /** Enough to tell any two probabilities apart, so that a column of them ranks the rows as the model does. */
 const FLOAT32_DIGITS = 9;
-
-export async function readSavedClassifier(fileOrFolder: string) {
-  const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
-  return { ...decodeClassifier(await readInput(path), path), path };
-}
 
 function formatCell([column, value]: [string, string | number]): string {
   if (typeof value === 'string') return escapeUntrustedCsvCell(value);
@@ -32,7 +26,7 @@ export async function predictFile(engine: Engine, modelPath: string, request: Pr
   const { data, probabilities: withProbabilities = false } = request;
   if (data === undefined)
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
-  const saved = await readSavedClassifier(modelPath);
+  const saved = await readSavedClassifier(modelPath, request.encoder);
   if (withProbabilities && saved.schema.target)
     throw inputError(`--probabilities needs classes, and ${modelPath} is a regression.`);
   const { train, test = train } = await loadPathOrRecords(data, predictionReadOptions(saved.schema));
@@ -73,7 +67,7 @@ export async function evaluateFile(
   });
   const rows = test ?? train;
   if (rows.labels.includes('')) throw inputError(`${rows.source} has rows with no label, which cannot be scored.`);
-  const examples = encodeRows(rows, saved.schema);
+  const examples = withModelInputs(encodeRows(rows, saved.schema), rows, saved.model);
   const scores = await engine.scope((compute) => scoreTestRows(compute, saved, examples, scorer));
   const splitWarnings = test ? [`Only the test split, ${test.source}, is scored.`] : [];
   return { ...scores, warnings: [...splitWarnings, ...(train.warnings ?? [])] };
@@ -86,7 +80,12 @@ export async function exportSavedClassifier(modelPath: string): Promise<OnnxExpo
   return {
     bytes: exportOnnx(saved),
     sourcePath: saved.path,
-    inputs: { kind: schema.kind, shape: schema.shape, columns: featuresInFileOrder(schema) },
+    inputs: {
+      kind: schema.kind,
+      shape: schema.shape,
+      columns: featuresInFileOrder(schema),
+      maxTokens: saved.model.encoder?.text?.maxTokens,
+    },
     outputNames: getObjective(schema).outputNames,
   };
 }

@@ -8,8 +8,6 @@ import { listSpecialTokens } from '../chat-template.js';
 import { CHECKPOINT_FILES } from '../saving.js';
 import type { TokenizerFiles } from '../tokenizer.js';
 
-export { type CheckpointSource, listSourceTensors, readJson, requireFile } from '../../hub/node/source.js';
-
 export async function readTokenizerFiles(source: CheckpointSource): Promise<TokenizerFiles> {
   const template = await source.locate(CHECKPOINT_FILES.chatTemplate);
   return {

@@ -1,1 +1,0 @@
-export * from '../../hub/node/hub.js';
