@@ -69,6 +69,9 @@ export const refuseClassifierKeys = (job: Job) =>
   refuseKeys(
     {
       'train.loss': job.train.loss,
+      'train.classWeights': job.train.classWeights,
+      'train.labelSmoothing': job.train.labelSmoothing,
+      'train.focalGamma': job.train.focalGamma,
       'data.entity': job.data.entity,
       'data.features': job.data.features,
       'data.labels': job.data.labels,

@@ -43,7 +43,8 @@ export function encodeModelFile(
       ...buildFileMetadata(setup),
       ...extra?.metadata,
       model: JSON.stringify(omitWeightSource(model ?? setup.model.options)),
-      data: JSON.stringify(setup.schema),
+      // Class weights show how common each class was, and a later run must not take them for its own.
+      data: JSON.stringify({ ...setup.schema, classWeights: undefined }),
     },
   );
 }

@@ -2,6 +2,7 @@ import type { AnyRows } from '../datasets/rows.js';
 import type { JobAssets, ResolvedJob } from '../domains/adapter.js';
 import { getJobAdapter, getModelAdapter, sharesDataStatistics } from '../domains/index.js';
 import { listModels } from '../domains/job-models.js';
+import { createValidationTasks } from '../domains/validation.js';
 import { ReplyPipeline } from '../federation/aggregation/reply-pipeline.js';
 import type { Domain, Method, Setup, Task } from '../federation/contract.js';
 import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
@@ -17,7 +18,7 @@ import { SettingError } from '../shared/settings.js';
 /** A method, built for one run. */
 export interface MethodInstance extends Setup<unknown, Domain>, RunProtections {
   readonly method: Method<unknown, unknown, Domain>;
-  /** The method's tasks, and their pooled forms. */
+  /** The method's tasks, and their pooled and validation forms. */
   readonly tasks: readonly Task[];
 }
 
@@ -68,7 +69,10 @@ export function instantiateMethod(
   const { job, definition } = resolved;
   const setup = createSetup(resolved, schema, assets);
   const method = definition.create(setup);
-  const tasks = method.tasks.flatMap((task) => (task.createPooledTask ? [task, task.createPooledTask(setup)] : [task]));
+  const methodTasks = method.tasks.flatMap((task) =>
+    task.createPooledTask ? [task, task.createPooledTask(setup)] : [task],
+  );
+  const tasks = [...methodTasks, ...createValidationTasks(job, methodTasks)];
   const pipelines = tasks.map((task) => new ReplyPipeline(job, task));
   checkProtections(job);
   if (!definition.analytic) checkPipelines(job, pipelines);

@@ -6,6 +6,7 @@ import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
 import { getJobAdapter } from '../domains/index.js';
 import type { Domain, Metrics } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
+import type { BestRound } from '../federation/report.js';
 import { buildModelFiles } from '../jobs/build-model-files.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../jobs/node/resolve.js';
@@ -16,6 +17,7 @@ import { sampleCohort } from '../server/rounds/cohort.js';
 import { isWildcard } from '../server/rpc/admin-handlers.js';
 import type { FinishedRun } from '../server/run/lifecycle.js';
 import { type ServerOptions, startServer } from '../server/server.js';
+import { getFinalStateId } from '../server/storage/store-interfaces.js';
 import { parseAddress } from '../shared/address.js';
 import { onAbort } from '../shared/async/abort.js';
 import { inputError } from '../shared/errors.js';
@@ -63,6 +65,10 @@ export interface SimulateOptions extends ComputeOptions, Pick<ServerOptions, 'op
 
 export interface Simulated {
   readonly rounds: number;
+  /** Why that is fewer than the job's, if it is. */
+  readonly endedEarly?: string;
+  /** Under early stopping, the round that the metrics and the models are those of. */
+  readonly best?: BestRound;
   readonly metrics: Metrics;
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
   readonly backend: BackendName;
@@ -114,6 +120,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     clientRows: [...clients].map(([id, { train }]) => ({ group: population.groups.get(id), rows: train })),
     pooled: statistics,
     test: whole.test,
+    validation: whole.validation,
     dataDigest: digest,
     warnings,
   };
@@ -186,17 +193,19 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     }
     const finished = await server.finished;
     await stopWorkers();
-    const { round: rounds, clientMetrics } = finished.last;
+    const { round: rounds, best } = finished.last;
     const readClientState = (id: string) =>
       new RoundStore(openRunStore(folderStorage(join(stateFolder, id)), server.runId)).readState(
-        finished.members.get(id)?.stateId ?? '',
+        getFinalStateId(finished.members.get(id)),
       );
     const leakage = await audit?.({ instance: finished.instance, readClientState, engine: server.engine, out });
-    const metrics = { ...finished.last.metrics, ...leakage };
+    const metrics = { ...finished.kept.metrics, ...leakage };
     return {
       rounds,
+      endedEarly: finished.endedEarly,
+      best,
       metrics,
-      clientMetrics,
+      clientMetrics: finished.kept.clientMetrics,
       backend,
       modelPath: finished.modelPath,
       serverModelPath: finished.serverModelPath,
@@ -219,10 +228,12 @@ async function collectClientModels(
 ) {
   const hash = new TensorHash().add(model ?? {}).add(serverModel ?? {});
   const personalModelPaths: Record<string, string> = {};
-  for (const { id, stateId } of [...members.values()].sort((a, b) => compareNames(a.id, b.id))) {
+  for (const member of [...members.values()].sort((a, b) => compareNames(a.id, b.id))) {
+    const { id } = member;
+    const stateId = getFinalStateId(member);
     const folder = join(out, 'clients', id);
     const roundStore = new RoundStore(openRunStore(folderStorage(folder), runId));
-    await roundStore.prune(last.round, stateId);
+    await roundStore.prune(last.round, member.stateId, member.keptStateId ? [stateId] : []);
     const clientState = await roundStore.readState(stateId);
     if (clientState === undefined) continue;
     hash.add(collectTensors(clientState));

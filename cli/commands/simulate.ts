@@ -5,6 +5,7 @@ import { formatRoundCount } from '../../federation/schedule.js';
 import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
+import { describeKeptRound } from '../../server/run/best-round.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
@@ -90,10 +91,11 @@ export async function run(output: Output, path: string | undefined, flags: Simul
     const results = [result];
     if (baseline) {
       const { name } = baseline.method;
-      const finalEvaluationOnly = { ...baseline, evaluate: { ...baseline.evaluate, every: Number.MAX_SAFE_INTEGER } };
+      // Unless it stops early, a baseline needs only its last round's scores.
+      const every = baseline.train.earlyStopping ? baseline.evaluate.every : Number.MAX_SAFE_INTEGER;
       results.push(
         await runSimulation(
-          finalEvaluationOnly,
+          { ...baseline, evaluate: { ...baseline.evaluate, every } },
           join(out, 'baselines', name),
           new RoundProgress(output.forSideRun(), `${name}: `),
         ),
@@ -105,6 +107,8 @@ export async function run(output: Output, path: string | undefined, flags: Simul
       results[1]?.metrics[name],
     ]);
     recordDone(output, { ...result, metrics: { ...result.metrics, ...Object.fromEntries(baselineMetrics) } });
+    const keptNote = describeKeptRound(job, { round: result.rounds, best: result.best });
+    if (keptNote) output.print(keptNote);
     output.print(formatResultTables(results, clientSizes));
     if (result.modelPath) output.print(`Model: ${result.modelPath}`);
     if (result.serverModelPath) output.print(`The server's model: ${result.serverModelPath}`);

@@ -21,6 +21,7 @@ import type {
   ServerData,
 } from '../../node/adapter.js';
 import { listEncoders } from '../encoder-assets.js';
+import { addBalancedWeights, createControlledLoss } from '../job-loss.js';
 import { readTableSchema } from '../model-file.js';
 import { createPooledScorer } from '../pooled-scores.js';
 import { importEncoders, offerEncoders } from './encoder-inputs.js';
@@ -94,7 +95,8 @@ async function importStartingModel(job: Job, host: ImportHost): Promise<Classifi
 
 /** Nothing, if the clients have yet to agree on the schema. */
 function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>): DataSchema | undefined {
-  if (clientStatistics) return buildSchema(clientStatistics, getReadOptions(job));
+  if (clientStatistics)
+    return addBalancedWeights(job, buildSchema(clientStatistics, getReadOptions(job)), clientStatistics);
   if (!job.privacy.dp) return undefined;
   if (own) return buildSchemaFromData(job, own);
   throw new SettingError(
@@ -116,7 +118,10 @@ export async function importClassifierInputs(
     ...inputs,
     schema,
     notes: [...(inputs.notes ?? []), ...taskNotes],
-    checkSchema: (agreed) => void createPooledScorer(agreed, job.evaluate),
+    checkSchema(agreed) {
+      createPooledScorer(agreed, job.evaluate);
+      createControlledLoss(job, agreed);
+    },
   };
 }
 
