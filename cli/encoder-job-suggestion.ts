@@ -5,7 +5,7 @@ import type { TableRows } from '../datasets/tables/table-types.js';
 import { jobSchema } from '../federation/job.js';
 import type { IdentifiedEncoder } from '../jobs/node/resolve.js';
 import { buildPretrainedNetwork } from '../models/pretrained/build-network.js';
-import { resolveFinetuning } from '../models/pretrained/encoder.js';
+import { resolveFinetuning } from '../models/pretrained/classifier.js';
 import type { EncoderConfigs, PretrainedNetwork } from '../models/pretrained/network.js';
 import type { EncoderModelOptions } from '../models/pretrained/options.js';
 import { inputError } from '../shared/errors.js';

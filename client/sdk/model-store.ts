@@ -71,7 +71,7 @@ export class ClientModelStore {
 
   async #openCheckpoint(options: ClassifierOptions) {
     if (options.name !== 'encoder' || !options.checkpoint) return undefined;
-    const { openEncoderCheckpoint } = await import('../../models/pretrained/encoder.js');
+    const { openEncoderCheckpoint } = await import('../../models/pretrained/classifier.js');
     return openEncoderCheckpoint(options.checkpoint, this.host.assets);
   }
 

@@ -24,7 +24,7 @@ export async function fetchEncoders(
     if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
     if (manifest.tokenizer) await download(manifest.tokenizer, manifest.name);
     if (usedModels.has(key)) await downloadLater(manifest.weights, manifest.name);
-    const { openEncoderCheckpoint } = await import('../../models/pretrained/encoder.js');
+    const { openEncoderCheckpoint } = await import('../../models/pretrained/classifier.js');
     encoders.set(key, await openEncoderCheckpoint(manifest, assets));
   }
   return { encoders };

@@ -21,7 +21,8 @@ import {
 import { convertWeights, matchTensors } from '../../language/node/convert-weights.js';
 import { readTokenizerFiles } from '../../language/node/source.js';
 import { buildPretrainedNetwork, isEncoderConfig } from '../build-network.js';
-import { type EncoderCheckpoint, openEncoderCheckpoint } from '../encoder.js';
+import { openEncoderCheckpoint } from '../classifier.js';
+import type { EncoderCheckpoint } from '../encoder.js';
 import type { EncoderConfigs, PretrainedNetwork } from '../network.js';
 import { ENCODER_MANIFEST_FORMAT, type EncoderManifest, listEncoderAssets } from '../options.js';
 import { createTokenize } from '../text-inputs.js';
