@@ -27,7 +27,6 @@ export class ImageCollector {
   constructor(
     private readonly source: string,
     private readonly options: ReadOptions,
-    _count?: number,
   ) {
     this.#store = new PixelStore(source);
     this.#shape = options.resize ? getResizedShape(options) : options.image;

@@ -1,18 +1,18 @@
 import { inputError } from '../../shared/errors.js';
 import { formatNameList, pluralize } from '../../shared/format.js';
-import { isRecord } from '../../shared/objects.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { NamedBytes } from '../data-file.js';
-import { detectImageFormat } from '../formats/image-signature.js';
 import type { RawTable } from '../formats/raw-table.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows } from '../rows.js';
 import { normalizeColumnName } from '../tables/cells.js';
 import { TableBuilder } from '../tables/table-builder.js';
+import { EmbeddedFileReader } from './embedded-file-reader.js';
 import type { HashingOpener } from './files.js';
 import { ImageCollector } from './image-collector.js';
 import type { ImageIndex } from './image-index.js';
 import { IMAGE_SUFFIX } from './images.js';
+import { EmbeddedFile, unwrapFileCell } from './raw-tables.js';
 
 // A table of images has a column that holds their bytes or names their files, and a column of labels.
 
@@ -30,10 +30,10 @@ export interface ImageTable extends RawTable {
   readonly otherColumns: readonly string[];
 }
 
-/** Hugging Face stores an image as `{ bytes, path }`, with either or both. */
-export function unwrapImageCell(cell: unknown): Uint8Array | string {
-  const content = isRecord(cell) && !(cell instanceof Uint8Array) ? (cell.bytes ?? cell.path) : cell;
-  return content instanceof Uint8Array ? content : String(content ?? '');
+/** The image that a cell holds, or the name that it gives. */
+export function unwrapImageCell(cell: unknown): EmbeddedFile | string {
+  const content = unwrapFileCell(cell);
+  return content instanceof EmbeddedFile ? content : String(content ?? '');
 }
 
 export const findColumnName = (names: readonly string[], name: string | false | undefined) =>
@@ -42,13 +42,13 @@ export const findColumnName = (names: readonly string[], name: string | false | 
 /** Finds the column in which most rows have an image of their own, and the labels. Nothing if there is no such column. */
 export function findImageColumns(table: RawTable, index: ImageIndex | undefined, options: ReadOptions) {
   const sample = table.rows.slice(0, SAMPLE_ROWS);
-  const isImage = (image: Uint8Array | string) =>
-    typeof image === 'string' ? image !== '' && index?.findAll(image).length : detectImageFormat(image);
+  const isImage = (image: EmbeddedFile | string) =>
+    typeof image === 'string' ? image !== '' && index?.findAll(image).length : image.isImage;
   const readSample = (name: string) => sample.map(({ cells }) => unwrapImageCell(cells[table.names.indexOf(name)]));
   const usable = table.names.filter((name) => !findColumnName(options.ignore, name));
   const candidates = usable.filter((name) => new Set(readSample(name).filter(isImage)).size > sample.length / 2);
   // Row numbers can pass for the names 1.png and 2.png without their suffix, so bytes and whole names come first.
-  const isWhole = (image: Uint8Array | string) => typeof image !== 'string' || IMAGE_SUFFIX.test(image);
+  const isWhole = (image: EmbeddedFile | string) => typeof image !== 'string' || IMAGE_SUFFIX.test(image);
   const imageColumn =
     candidates.find((name) => readSample(name).some((image) => typeof image !== 'string')) ??
     candidates.find((name) => readSample(name).some(isWhole)) ??
@@ -100,14 +100,15 @@ export async function readImageTables(
 ): Promise<DenseRows> {
   const [{ source, labelColumn, otherColumns }] = tables;
   const rowCount = tables.reduce((count, { rows }) => count + rows.length, 0);
-  const collector = new ImageCollector(source, options, rowCount);
+  const collector = new ImageCollector(source, options);
+  const embedded = new EmbeddedFileReader();
   const labels: string[] = [];
   const groups: string[] = [];
   const entities: string[] = [];
 
   async function loadImage(cell: unknown, where: string): Promise<NamedBytes | undefined> {
     const image = unwrapImageCell(cell);
-    if (typeof image !== 'string') return { name: where, bytes: image };
+    if (typeof image !== 'string') return { name: where, bytes: await embedded.read(image) };
     const path = image && index?.find(image, where, isTest);
     if (path) return opener.read(path);
     if (options.missing === 'drop') return undefined;
