@@ -4,8 +4,6 @@ import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import type { Architecture } from './architecture.js';
 import { MAX_ELEMENTS, type MemoryPlan, type PassSize, planPlainPasses } from './memory-plan.js';
 
-export { MAX_ELEMENTS, maxTokensPerPass } from './memory-plan.js';
-
 /** Token ids. Only the answer is scored. Neither may be empty. */
 export interface Sequence {
   readonly prompt: readonly number[];
@@ -38,7 +36,7 @@ export type PackedBatch = Record<keyof typeof packedInputs, HostTensor>;
 /** Attention costs the square of a row's length, so sequences share one only for a prompt this long, and up to this size. */
 const PREFIX_SHARING = { minPrompt: 4, maxRow: 384 };
 
-function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
+export function commonPrefixLength<T>(a: ArrayLike<T>, b: ArrayLike<T>): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;
@@ -109,6 +107,43 @@ function pack(rows: readonly (readonly Sequence[])[]): PackedBatch {
   };
 }
 
+/** Sequences that share a prefix tree. `length` is an upper bound on its tokens. */
+interface Row<S> {
+  readonly members: readonly S[];
+  readonly length: number;
+  readonly scored: number;
+}
+
+/** The row with a sequence whose prompt begins with the previous one's, if the row stays short. */
+function appendBranch<S extends Sequence>(row: Row<S>, sequence: S, { vocabulary }: Architecture): Row<S> | undefined {
+  const { prompt, answer } = sequence;
+  const previousPrompt = row.members[row.members.length - 1].prompt;
+  const length = row.length + prompt.length - previousPrompt.length + answer.length;
+  const scored = row.scored + answer.length;
+  const sharesPrefix =
+    previousPrompt.length >= PREFIX_SHARING.minPrompt &&
+    commonPrefixLength(previousPrompt, prompt) === previousPrompt.length;
+  const isShort = length <= PREFIX_SHARING.maxRow && scored * vocabulary <= MAX_ELEMENTS;
+  return sharesPrefix && isShort ? { members: [...row.members, sequence], length, scored } : undefined;
+}
+
+/**
+ * The row with the next turn of its chat. That is little longer than the turn alone would be, so it needs no bound of its own.
+ * A plan that saves no memory keeps the rows of release 0.1.0, and so its bits.
+ */
+function appendTurn<S extends Sequence>(row: Row<S>, sequence: S, plan: MemoryPlan): Row<S> | undefined {
+  if (plan.saving === 'none') return undefined;
+  const { prompt, answer } = sequence;
+  const previous = row.members[row.members.length - 1];
+  const shared = commonPrefixLength([...previous.prompt, ...previous.answer], prompt);
+  // A template may write an earlier turn differently, as Qwen3's does, and its answer is then a short branch.
+  const isNextTurn = prompt.length > previous.prompt.length && shared >= previous.prompt.length;
+  const length = row.length + prompt.length - shared + answer.length + 1;
+  const scored = row.scored + answer.length;
+  const fits = isNextTurn && plan.isWithinLimits({ rows: 1, time: length, scored });
+  return fits ? { members: [...row.members, sequence], length, scored } : undefined;
+}
+
 /**
  * Packs sequences, in order, into batches that fit one forward pass. Consecutive sequences with the same prompt share a
  * row, so that a group of answers computes its prompt once. `choices` is how many tokens are scored at each position.
@@ -119,25 +154,16 @@ export function* packIntoBatches<S extends Sequence>(
   choices = 1,
   plan: MemoryPlan = planPlainPasses([architecture]),
 ): Generator<{ members: S[]; packed: PackedBatch }> {
-  const maxScored = MAX_ELEMENTS / Math.max(architecture.vocabulary, choices * architecture.width);
-  const rows: { members: S[]; length: number; scored: number }[] = [];
+  const rows: Row<S>[] = [];
   for (const sequence of sequences) {
-    const { prompt, answer } = sequence;
     const row = rows.at(-1);
-    const previousPrompt = row?.members[row.members.length - 1].prompt ?? [];
-    const length = (row?.length ?? 0) + prompt.length - previousPrompt.length + answer.length;
-    const sharesPrefix =
-      previousPrompt.length >= PREFIX_SHARING.minPrompt &&
-      commonPrefixLength(previousPrompt, prompt) === previousPrompt.length;
-    const scored = (row?.scored ?? 0) + answer.length;
-    if (
-      row &&
-      sharesPrefix &&
-      length <= PREFIX_SHARING.maxRow &&
-      scored <= maxScored &&
-      plan.isWithinBudget({ rows: 1, time: length, scored })
-    )
-      Object.assign(row, { members: [...row.members, sequence], length, scored });
+    const extended = row && (appendTurn(row, sequence, plan) ?? appendBranch(row, sequence, architecture));
+    const isShared =
+      extended &&
+      extended.scored * choices * architecture.width <= MAX_ELEMENTS &&
+      plan.isWithinBudget({ rows: 1, time: extended.length, scored: extended.scored });
+    const { prompt, answer } = sequence;
+    if (isShared) rows[rows.length - 1] = extended;
     else rows.push({ members: [sequence], length: prompt.length + answer.length, scored: answer.length });
   }
 

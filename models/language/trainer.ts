@@ -135,9 +135,10 @@ export class Trainer {
       ...mapValues(sampleColumns, (_, name) => stackColumns(members.map(({ columns }) => columns[name]))),
       dropoutSeed: int32([this.training.dropoutRandom?.below(2 ** 31) ?? 0], []),
     });
+    // The step takes its inputs' shapes from the first example that it gets.
     if (examples.length > 0) this.#accumulateStep ??= this.#planGradients(sampleColumns);
-    for await (const { members, outputs: results } of this.#accumulateStep?.run(examples, { choices, getInputs }) ??
-      []) {
+    const passes = this.#accumulateStep ? this.#accumulateStep.run(examples, { choices, getInputs }) : [];
+    for await (const { members, outputs: results } of passes) {
       const perExample = pickBy(results, ({ shape }) => shape.length > 0);
       for (const [name, { data }] of Object.entries(results))
         if (!(name in perExample)) totals[name] = (totals[name] ?? 0) + data[0];
