@@ -1,15 +1,16 @@
 // What `covey init` writes for prompts with answers, chats, running text or preferences.
 
 import { inMemoryFile, type NamedBytes } from '../datasets/data-file.js';
-import { readFirstJsonRecord } from '../datasets/formats/json.js';
 import { HashingOpener } from '../datasets/node/files.js';
 import { findSplitFiles, loadTexts } from '../datasets/node/load-texts.js';
 import { readTexts, type TextRecord } from '../datasets/text-records.js';
 import { FieldReader } from '../datasets/texts/field-reader.js';
-import { ANSWER_FIELDS, CHAT_FIELDS, PROMPT_FIELDS } from '../datasets/texts/record-forms.js';
+import { readFirstRecord } from '../datasets/texts/record-files.js';
+import { hasTrainedTurn, isLanguageRecord, toMessages } from '../datasets/texts/record-forms.js';
 import type { Job } from '../federation/job.js';
 import { inputError } from '../shared/errors.js';
-import { pluralize } from '../shared/format.js';
+import { formatNameList, pluralize } from '../shared/format.js';
+import { isRecord } from '../shared/objects.js';
 import { SeededRandom } from '../shared/random/seeded.js';
 
 /** Small enough for a first run on any laptop. */
@@ -27,23 +28,11 @@ const COMMENTS = {
   'train.steps': 'For a whole pass over the data in each round, remove this.',
 };
 
-/** Whether a record is for a language model, and not a row of a table that happens to have such a column. */
-function isLanguageRecord(record: FieldReader): boolean {
-  const hasList = (...names: string[]) => names.some((name) => Array.isArray(record.peek(name)));
-  const hasText = (...names: string[]) => names.some((name) => typeof record.peek(name) === 'string');
-  // A label of true or false beside an answer is KTO's. Any other is there to be predicted.
-  if (record.find('class', 'target') || !['undefined', 'boolean'].includes(typeof record.peek('label'))) return false;
-  if (hasList(...CHAT_FIELDS) || hasText('sQuestion') || (hasText('Body') && hasText('Question'))) return true;
-  if (record.has('rejected')) return hasText('chosen') || hasList('chosen');
-  if (hasText(...PROMPT_FIELDS) || hasList('prompt')) return record.find(...ANSWER_FIELDS) !== undefined;
-  return hasText('text') && record.listNames().length === 1;
-}
-
-/** Anything that is no JSON gives nothing here, and is left to the readers of tables and images, which say what is wrong. */
+/** A file that cannot be read so gives nothing here, and is left to the readers of tables and images, which say what is wrong. */
 async function peekFirstRecord(source: string | NamedBytes, encoding?: string) {
   try {
-    if (typeof source !== 'string') return await readFirstJsonRecord(inMemoryFile(source));
-    return await readFirstJsonRecord(await new HashingOpener(encoding).peek((await findSplitFiles(source)).train));
+    if (typeof source !== 'string') return await readFirstRecord(inMemoryFile(source));
+    return await readFirstRecord(await new HashingOpener(encoding).peek((await findSplitFiles(source)).train));
   } catch {
     return undefined;
   }
@@ -51,12 +40,16 @@ async function peekFirstRecord(source: string | NamedBytes, encoding?: string) {
 
 /** DPO if every record is a preference, and otherwise supervised training. */
 function chooseMethod(records: readonly TextRecord[]) {
-  const unanswered = records.find(({ answer }) => answer === undefined);
-  if (unanswered)
-    throw inputError(`${unanswered.where}: it has no answer to learn. A chat must end with the assistant.`);
+  const unanswered = records.find((record) => !hasTrainedTurn(record));
+  if (unanswered) {
+    const roles = formatNameList([...new Set(toMessages(unanswered.prompt ?? '').map(({ role }) => `"${role}"`))]);
+    throw inputError(
+      `${unanswered.where}: it has no answer to learn. A chat needs a turn of the "assistant", and this has only ${roles}.`,
+    );
+  }
   const pairCount = records.filter(({ rejected }) => rejected !== undefined).length;
   if (pairCount === records.length) return { method: 'dpo', lr: 5e-5, purpose: 'DPO', notes: [] };
-  const note = `Only ${pluralize(pairCount, 'record')} have a rejected answer, so those answers are not used.`;
+  const note = `There is a rejected answer in only ${pluralize(pairCount, 'record')}, so such answers are not used.`;
   return { method: 'fedavg', lr: 3e-4, purpose: 'supervised fine-tuning', notes: pairCount > 0 ? [note] : [] };
 }
 
@@ -64,7 +57,7 @@ function chooseMethod(records: readonly TextRecord[]) {
 export async function suggestLanguageJob({ data }: Job, source: string | NamedBytes) {
   if (data.label !== undefined) return undefined;
   const first = await peekFirstRecord(source, data.encoding);
-  if (!first || !isLanguageRecord(new FieldReader(first))) return undefined;
+  if (!isRecord(first) || !isLanguageRecord(new FieldReader(first))) return undefined;
   const { train, test } =
     typeof source === 'string'
       ? await loadTexts({ path: source, encoding: data.encoding }, new SeededRandom())

@@ -2,11 +2,11 @@ import { getErrorMessage, inputError } from '../shared/errors.js';
 import { formatNameList, pluralize } from '../shared/format.js';
 import { isRecord } from '../shared/objects.js';
 import type { DataFile } from './data-file.js';
-import { parseJson } from './formats/json.js';
-import { readAllText } from './formats/text-stream.js';
 import type { LabelledRows } from './rows-interface.js';
 import { FieldReader } from './texts/field-reader.js';
+import { type LocatedValue, type NamedText, parseJsonValues, readRecordValues } from './texts/record-files.js';
 import { readTextContent, readUndesirableFlag, type TextContent } from './texts/record-forms.js';
+import { listContentWarnings } from './texts/record-warnings.js';
 
 export interface TextRecord extends TextContent {
   /** The file and line, for error messages. Never sent. */
@@ -29,25 +29,6 @@ export interface TextExamples {
   readonly records: readonly TextRecord[];
   /** The kind of each record, if the job's `data.label` names a field for that. */
   readonly labels?: readonly string[];
-}
-
-interface NamedText {
-  readonly name: string;
-  readonly text: string;
-}
-
-/** Each value of a JSON array or of JSON Lines, with its place. */
-function parseJsonValues(file: NamedText): { where: string; value: unknown }[] {
-  const { text } = file;
-  if (/^\s*\[/.test(text))
-    return (parseJson(text, file.name) as unknown[]).map((value, i) => ({
-      where: `${file.name}, record ${i + 1}`,
-      value,
-    }));
-  return text.split(/\r\n?|\n/).flatMap((line, i) => {
-    const where = `${file.name}, line ${i + 1}`;
-    return line.trim() ? [{ where, value: parseJson(line, where) }] : [];
-  });
 }
 
 interface TextReadOptions {
@@ -93,11 +74,12 @@ export function parseTextRecord(value: unknown, where: string, options: TextRead
 export function collectTextRows(
   source: string,
   parsed: readonly ParsedTextRecord[],
-  { groupBy }: TextReadOptions = {},
+  { groupBy, promptsOnly }: TextReadOptions = {},
 ): TextRows {
   const kept = parsed.filter(({ isUndesirable }) => !isUndesirable);
   const unusedFields = [...new Set(parsed.flatMap((each) => each.unusedFields))].map((name) => `"${name}"`);
-  const warnings = [];
+  const records = kept.map(({ record }) => record);
+  const warnings = listContentWarnings(records, { promptsOnly });
   if (unusedFields.length > 0) warnings.push(`${source}: these fields are not used: ${formatNameList(unusedFields)}.`);
   if (kept.length < parsed.length)
     warnings.push(
@@ -106,22 +88,26 @@ export function collectTextRows(
   return {
     kind: 'language',
     source,
-    records: kept.map(({ record }) => record),
+    records,
     labels: kept.map(({ label }) => label),
     groups: groupBy === undefined ? undefined : kept.map(({ group }) => group),
     ...(warnings.length > 0 && { warnings }),
   };
 }
 
-/** Reads a file of records in any of the forms of `readTextContent`. */
-export function parseTexts(file: NamedText, options: TextReadOptions = {}): TextRows {
-  const parsed = parseJsonValues(file).map(({ where, value }) => parseTextRecord(value, where, options));
-  if (parsed.length === 0) throw inputError(`${file.name} has no records.`);
-  const rows = collectTextRows(file.name, parsed, options);
+function toTextRows(source: string, values: readonly LocatedValue[], options?: TextReadOptions): TextRows {
+  const parsed = values.map(({ where, value }) => parseTextRecord(value, where, options));
+  if (parsed.length === 0) throw inputError(`${source} has no records.`);
+  const rows = collectTextRows(source, parsed, options);
   if (rows.records.length === 0)
-    throw inputError(`${file.name}: every record is labelled false, so there is no answer to learn.`);
+    throw inputError(`${source}: every record is labelled false, so there is no answer to learn.`);
   return rows;
 }
 
+/** Parses JSON or JSON Lines, with records in any of the forms of `readTextContent`. */
+export const parseTexts = (file: NamedText, options?: TextReadOptions): TextRows =>
+  toTextRows(file.name, parseJsonValues(file), options);
+
+/** The same for a file, which may also be Parquet or CSV. */
 export const readTexts = async (file: DataFile, options?: TextReadOptions): Promise<TextRows> =>
-  parseTexts({ name: file.name, text: await readAllText(file) }, options);
+  toTextRows(file.name, await readRecordValues(file), options);

@@ -90,16 +90,18 @@ export { applyLrSchedule } from '../models/training/settings.js';
 export type { TextExamples, TextRecord } from '../datasets/text-records.js';
 export { evaluatePassAt1, passAt1Evaluation } from '../domains/language/evaluation.js';
 export { generateRollouts, toRollout } from '../domains/language/generation.js';
+export {
+  checkPreferenceRecords,
+  tokenizeForReward,
+  tokenizePreference,
+} from '../domains/language/preference-tokenization.js';
 export { toPublicRecords } from '../domains/language/public-pool.js';
 export { bradleyTerryLoss } from '../domains/language/reward-model-training.js';
 export {
-  checkPreferenceRecords,
   checkRecords,
   MAX_CHARACTERS_PER_TOKEN,
   retokenize,
   tokenizeFinalTurns,
-  tokenizeForReward,
-  tokenizePreference,
   tokenizePrompt,
 } from '../domains/language/tokenization.js';
 export { createFitter, fitTexts, nllLoss, weightPerToken } from '../domains/language/training.js';

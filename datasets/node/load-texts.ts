@@ -17,12 +17,14 @@ export interface TextSource {
 
 export async function findSplitFiles(path: string): Promise<SplitNames> {
   if (!(await statInput(path)).isDirectory()) return { train: path };
-  const candidates = (await listFolder(path)).files.filter((name) => JSON_FILE.test(name));
+  const { files } = await listFolder(path);
+  const pattern = files.some((name) => JSON_FILE.test(name)) ? JSON_FILE : /\.(parquet|[ct]sv(\.gz)?)$/i;
+  const candidates = files.filter((name) => pattern.test(name));
   const { train, test } = chooseSplits(path, candidates, 'train.jsonl');
   return { train: join(path, train), test: test && join(path, test) };
 }
 
-/** Reads a file of JSON records, or a folder of them with its test split; or generates them from `random`. */
+/** Reads a file of records, or a folder of them with its test split; or generates them from `random`. */
 export async function loadTexts(
   { path, generate, encoding }: TextSource,
   random: SeededRandom,

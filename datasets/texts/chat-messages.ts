@@ -4,15 +4,18 @@ import { isRecord, pickBy } from '../../shared/objects.js';
 import type { ChatMessage, ToolCall } from '../../shared/prompt-schema.js';
 import type { FieldReader } from './field-reader.js';
 
-/** ShareGPT's speakers, with those that LLaMA-Factory adds for tools. */
+/** ShareGPT's speakers, those that LLaMA-Factory adds for tools, and OpenAI's other names for a role. */
 const ROLE_BY_SPEAKER: ReadonlyMap<string, string> = new Map([
   ...['human', 'user'].map((speaker) => [speaker, 'user'] as const),
   ...['gpt', 'chatgpt', 'bing', 'bard', 'model', 'assistant', 'function_call'].map(
     (speaker) => [speaker, 'assistant'] as const,
   ),
   ...['observation', 'function', 'tool'].map((speaker) => [speaker, 'tool'] as const),
-  ['system', 'system'],
+  ...['system', 'developer'].map((speaker) => [speaker, 'system'] as const),
 ]);
+
+/** The roles that chat templates know. Many leave out a message with any other. */
+export const ROLES = [...new Set(ROLE_BY_SPEAKER.values())];
 
 const TEXT_PART_TYPES = ['text', 'input_text', 'output_text'];
 
@@ -56,7 +59,8 @@ function parseToolCalls(value: unknown): ToolCall[] | undefined {
 }
 
 function readRole(message: FieldReader): string | undefined {
-  if (message.find('role')) return message.readText('role');
+  const written = message.readText('role');
+  if (written !== undefined) return ROLE_BY_SPEAKER.get(written.toLowerCase()) ?? written;
   const speaker = message.readText('from');
   if (speaker === undefined) return undefined;
   const role = ROLE_BY_SPEAKER.get(speaker.toLowerCase());
@@ -90,7 +94,7 @@ export function readMessages(record: FieldReader, name: string): ChatMessage[] {
   const items = [record.read(name)].flat();
   if (items.length === 0) throw invalidError();
   return items.map((item) => {
-    const fields = record.openItem(name, item);
+    const fields = record.open(`${name}[]`, item);
     const message = fields && readMessage(fields);
     if (!message) throw invalidError();
     return message;

@@ -25,9 +25,9 @@ export class FieldReader {
     return this.has(name) ? (this.fields[name] ?? undefined) : undefined;
   }
 
-  /** The first of these names that the object has. */
+  /** The first of these names that holds something, or else the first that the object has. */
   find(...names: string[]): string | undefined {
-    return names.find((name) => this.peek(name) !== undefined);
+    return names.find((name) => !isBlank(this.peek(name))) ?? names.find((name) => this.peek(name) !== undefined);
   }
 
   /** The value of the first of these fields that the object has. */
@@ -47,10 +47,10 @@ export class FieldReader {
     return String(value);
   }
 
-  /** A reader for an object in the list `name`, or nothing if `value` is no object. */
-  openItem(name: string, value: unknown): FieldReader | undefined {
+  /** A reader for an object within this one, at a `path` such as `messages[]`. Nothing, if `value` is no object. */
+  open(path: string, value: unknown): FieldReader | undefined {
     if (!isRecord(value)) return undefined;
-    const child = new FieldReader(value, `${this.prefix}${name}[].`);
+    const child = new FieldReader(value, `${this.prefix}${path}.`);
     this.#children.push(child);
     return child;
   }

@@ -20,9 +20,11 @@ export interface TextContent {
   readonly reference?: string;
 }
 
-export const CHAT_FIELDS = ['messages', 'conversations', 'conversation'];
-export const PROMPT_FIELDS = ['prompt', 'question', 'instruction', 'input'];
-export const ANSWER_FIELDS = ['answer', 'completion', 'response', 'output'];
+const CHAT_FIELDS = ['messages', 'conversations', 'conversation'];
+const PROMPT_FIELDS = ['prompt', 'question', 'instruction', 'input'];
+const ANSWER_FIELDS = ['answer', 'completion', 'response', 'output'];
+const PAIR_FIELDS = ['chosen', 'rejected'];
+const OPENAI_PAIR_FIELDS = ['preferred_output', 'non_preferred_output'];
 
 const holdsMessages = (value: unknown) => Array.isArray(value) || isRecord(value);
 
@@ -30,11 +32,11 @@ export const toMessages = (prompt: Prompt): ChatMessage[] =>
   typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
 
 /** Whether supervised training learns the message at this position of a chat. */
-export const isTrainedTurn = ({ role, weight }: ChatMessage, position: number) =>
+const isTrainedTurn = ({ role, weight }: ChatMessage, position: number) =>
   role === 'assistant' && weight !== 0 && position > 0;
 
 /** An assistant's message as the answer to those before it. */
-export function toAnsweredPrompt(messages: readonly ChatMessage[], position: number): TextContent {
+function toAnsweredPrompt(messages: readonly ChatMessage[], position: number): TextContent {
   const { content, tool_calls, reasoning_content } = messages[position];
   const details = pickBy({ tool_calls, reasoning_content }, Boolean);
   return {
@@ -42,6 +44,17 @@ export function toAnsweredPrompt(messages: readonly ChatMessage[], position: num
     answer: content,
     ...(Object.keys(details).length > 0 && { answerDetails: details }),
   };
+}
+
+/** Whether supervised training has anything to learn from a record. */
+export const hasTrainedTurn = ({ prompt = '', answer }: TextContent) =>
+  answer !== undefined || toMessages(prompt).some(isTrainedTurn);
+
+/** The assistant's turns in a record's prompt, and then the record itself, unless those are the only answers that it has. */
+export function listTrainedTurns(content: TextContent): TextContent[] {
+  const messages = toMessages(content.prompt ?? '');
+  const earlier = messages.flatMap((message, i) => (isTrainedTurn(message, i) ? toAnsweredPrompt(messages, i) : []));
+  return content.answer === undefined && earlier.length > 0 ? earlier : [...earlier, content];
 }
 
 /** A chat that ends with the assistant has an answer: its last turn that is trained on. */
@@ -55,7 +68,7 @@ function readPrompt(record: FieldReader): Prompt | undefined {
   const chatField = record.find(...CHAT_FIELDS);
   if (chatField) return readMessages(record, chatField);
   if (Array.isArray(record.peek('prompt'))) return readMessages(record, 'prompt');
-  if (record.find('prompt')) return record.readText('prompt');
+  if (record.find('prompt', 'question', 'instruction') === 'prompt') return record.readText('prompt');
   const question = record.readText('question', 'instruction');
   if (question === undefined && !(record.find('input') && record.find(...ANSWER_FIELDS, 'chosen'))) return undefined;
   const lines = [question, record.readText('input'), record.readText('context')].filter(Boolean);
@@ -73,17 +86,26 @@ function readAnswer(record: FieldReader, name: string, prompt: Prompt): TextCont
   return splitChat(isWholeChat ? messages : [...toMessages(prompt), ...messages]);
 }
 
-function readPreference(record: FieldReader): TextContent {
-  const prompt = readPrompt(record) ?? '';
-  const [better, worse] = ['chosen', 'rejected'].map((name) => readAnswer(record, name, prompt));
-  if (better.answer === undefined || worse.answer === undefined)
-    throw new Error('"chosen" and "rejected" must each have an answer');
-  if (!isSameJson(better.prompt, worse.prompt)) throw new Error('"chosen" and "rejected" must answer the same prompt');
+function readPreference(record: FieldReader, prompt: Prompt, names: readonly string[]): TextContent {
+  const both = names.map((name) => `"${name}"`).join(' and ');
+  const [better, worse] = names.map((name) => readAnswer(record, name, prompt));
+  if (better.answer === undefined || worse.answer === undefined) throw new Error(`${both} must each have an answer`);
+  if (!isSameJson(better.prompt, worse.prompt)) throw new Error(`${both} must answer the same prompt`);
   return { ...better, rejected: worse.answer, ...(worse.answerDetails && { rejectedDetails: worse.answerDetails }) };
 }
 
+/** OpenAI's form, whose `input` holds the messages and any tools. */
+function readOpenAiPreference(record: FieldReader): TextContent {
+  const input = record.open('input', record.read('input'));
+  if (!input) throw new Error('"input" must be an object with "messages"');
+  return readPreference(record, addChatContext(input, readMessages(input, 'messages')), OPENAI_PAIR_FIELDS);
+}
+
 function readExchange(record: FieldReader): TextContent {
-  if (record.has('chosen') && record.has('rejected')) return readPreference(record);
+  // In a set that mixes forms, a record that is no pair has both fields as nulls.
+  if (PAIR_FIELDS.every((name) => record.has(name)) && record.find(...PAIR_FIELDS))
+    return readPreference(record, readPrompt(record) ?? '', PAIR_FIELDS);
+  if (record.find(...OPENAI_PAIR_FIELDS)) return readOpenAiPreference(record);
   const wordProblem = readWordProblem(record);
   if (wordProblem) return wordProblem;
   const prompt = readPrompt(record);
@@ -125,4 +147,21 @@ export function readUndesirableFlag(record: FieldReader, { prompt, answer, rejec
   const name = ['label', 'kto_tag'].find((each) => typeof record.peek(each) === 'boolean');
   const isUnpaired = prompt !== undefined && answer !== undefined && rejected === undefined;
   return name !== undefined && isUnpaired && record.read(name) === false;
+}
+
+/** Whether a record is for a language model, and not a row of a table that happens to have such a column. */
+export function isLanguageRecord(record: FieldReader): boolean {
+  const hasList = (...names: string[]) => names.some((name) => Array.isArray(record.peek(name)));
+  const hasText = (...names: string[]) => names.some((name) => typeof record.peek(name) === 'string');
+  // A label of true or false beside an answer is KTO's. Any other is there to be predicted.
+  if (record.find('class', 'target') || !['undefined', 'boolean'].includes(typeof record.peek('label'))) return false;
+  if (
+    hasList(...CHAT_FIELDS, ...OPENAI_PAIR_FIELDS) ||
+    hasText('sQuestion') ||
+    (hasText('Body') && hasText('Question'))
+  )
+    return true;
+  if (record.find('rejected')) return hasText('chosen') || hasList('chosen');
+  if (hasText(...PROMPT_FIELDS) || hasList('prompt')) return record.find(...ANSWER_FIELDS) !== undefined;
+  return hasText('text') && record.listNames().length === 1;
 }

@@ -17,8 +17,8 @@ import { refuseClassifierKeys } from '../job-models.js';
 import { buildFileMetadata, decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
 import { fetchLanguageAssets } from './assets.js';
-import { listTemplateWarnings } from './chat-formatting.js';
-import { checkSupervisedRecords, isRewardModel } from './tokenization.js';
+import { checkSupervisedRecords, listRecordWarnings } from './record-checks.js';
+import { isRewardModel } from './tokenization.js';
 import { initialLanguageWeights } from './weights.js';
 
 export const LANGUAGE_SCHEMA = { kind: 'language' } as const;
@@ -77,8 +77,9 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
   },
   initialWeights: initialLanguageWeights,
 
-  listDataWarnings: ({ records }, model) => listTemplateWarnings(model, records),
+  listDataWarnings: listRecordWarnings,
   checkData: checkSupervisedRecords,
+  estimateMemory: async (...args) => (await import('./memory.js')).estimateLanguageMemory(...args),
   fit: async (compute, model, data, options) =>
     (await import('./supervised.js')).fitLanguageModel(compute, model, data, options),
   score: async (...args) => (await import('./supervised.js')).scoreLanguageModel(...args),

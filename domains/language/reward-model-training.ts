@@ -8,7 +8,7 @@ import { scoreWithRewardModel } from '../../models/language/reward-model.js';
 import type { LanguageModelLoss } from '../../models/language/trainer.js';
 import { mean, range } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { tokenizePairs } from './tokenization.js';
+import { tokenizeRewardPairs } from './preference-tokenization.js';
 import { createFitter } from './training.js';
 
 /** For each pair, the reward of the chosen answer less that of the rejected one. */
@@ -30,7 +30,7 @@ const surrogateLoss: LanguageModelLoss = ({ logits, byToken }, { slope }) => ({
 export const fitPreferences = createFitter({
   computeLoss: surrogateLoss,
   async trainBatch(records, trainer, loaded) {
-    const pairs = tokenizePairs(loaded.model, records);
+    const pairs = tokenizeRewardPairs(loaded.model, records);
     const margins = await computeMargins(loaded, pairs);
     const examples = pairs.map((sequence, i) => {
       const gradient = (i % 2 ? 1 : -1) / (1 + Math.exp(margins[i >> 1])) / records.length;
@@ -48,7 +48,10 @@ export async function scorePreferences(
   weights: Tensors,
   { records }: TextExamples,
 ): Promise<Score> {
-  const margins = await computeMargins(await LoadedModel.load(compute, model, weights), tokenizePairs(model, records));
+  const margins = await computeMargins(
+    await LoadedModel.load(compute, model, weights),
+    tokenizeRewardPairs(model, records),
+  );
   return {
     accuracy: mean(margins.map((margin) => (1 + Math.sign(margin)) / 2)),
     loss: mean(margins.map(bradleyTerryLoss)),

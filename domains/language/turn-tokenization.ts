@@ -2,17 +2,10 @@
 
 import { type TextContent, toMessages } from '../../datasets/texts/record-forms.js';
 import type { LanguageModel } from '../../models/language/model.js';
-import type { Sequence } from '../../models/language/packing.js';
+import { commonPrefixLength, type Sequence } from '../../models/language/packing.js';
 import type { Tokenizer } from '../../models/language/tokenizer.js';
 import type { ChatMessage, Prompt } from '../../shared/prompt-schema.js';
 import { fitChatToTemplate } from './chat-formatting.js';
-
-/** The length of the start that two sequences share. */
-export function countSharedStart<T>(a: ArrayLike<T>, b: ArrayLike<T>): number {
-  let count = 0;
-  while (count < Math.min(a.length, b.length) && a[count] === b[count]) count++;
-  return count;
-}
 
 /**
  * The tokens of the joined text, cut after the prompt. Encoding the continuation alone would not do: SentencePiece puts a
@@ -24,7 +17,7 @@ export function countSharedStart<T>(a: ArrayLike<T>, b: ArrayLike<T>): number {
 function tokenizeContinuation(tokenizer: Tokenizer, prompt: Prompt, continuation: string): Sequence {
   const promptTokens = tokenizer.prompt(prompt);
   const joined = tokenizer.prompt(prompt, continuation);
-  const cut = countSharedStart(promptTokens, joined);
+  const cut = commonPrefixLength(promptTokens, joined);
   if (cut < promptTokens.length) {
     const answer = tokenizer.encode(continuation);
     const spellsSameText = tokenizer.decode([...promptTokens, ...answer]) === tokenizer.decode(joined);

@@ -5,7 +5,8 @@ import { getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js
 import type { TextRecord, TextRows } from '../../datasets/text-records.js';
 import type { Verifier } from '../../datasets/verifiers/verifiers.js';
 import { generateRollouts } from '../../domains/language/generation.js';
-import { preferenceAnswers, tokenizeFinalTurns } from '../../domains/language/tokenization.js';
+import { preferenceAnswers } from '../../domains/language/preference-tokenization.js';
+import { tokenizeFinalTurns } from '../../domains/language/tokenization.js';
 import { computeRewards } from '../../domains/language/verifier-rewards.js';
 import type { Metrics } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';

@@ -5,7 +5,7 @@ import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 import { Decoding } from './decoding.js';
-import { planDecoding } from './memory-plan.js';
+import { planDecoding, requireMemory } from './memory-plan.js';
 import type { LanguageModel } from './model.js';
 import type { Sequence } from './packing.js';
 import { PlannedStep } from './planned-step.js';
@@ -42,6 +42,8 @@ export class LoadedModel {
     if (decoder.architecture.rewards)
       throw inputError(`${name} is a reward model: it scores answers, and writes none.`);
     const stops = [tokenizer.end, ...decoder.architecture.stops, ...(sampling.stops ?? [])];
+    const tokens = prompts.reduce((longest, { length }) => Math.max(longest, length), 1);
+    requireMemory(this.model, { tokens, scored: 1, trains: false }, this.memoryBytes);
     const isWithinBudget = planDecoding(this.model, this.memoryBytes);
     const samples = await sampleAnswers(
       this.decoding,

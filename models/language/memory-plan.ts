@@ -1,6 +1,7 @@
 // Estimates a language model's memory, and chooses how its passes keep within a budget.
 import { QUERIES_PER_BLOCK, widensForDecoding } from '../../kernels/cpu/memory-limits.js';
 import { inputError } from '../../shared/errors.js';
+import { formatBytes, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { Architecture } from './architecture.js';
@@ -125,32 +126,34 @@ export function planDecoding(model: LanguageModel, memoryBytes = Infinity): (siz
 export const estimateMemory = (work: PassWork, saving: MemorySaving, size: PassSize): number =>
   estimateFixedBytes(work) + estimateActivationBytes(work, saving, size);
 
-/** Throws, with the size that is needed, unless a model can score or train on a text of `tokens`. It reads no weights. */
+/**
+ * Throws, with the size that is needed, unless a model can score or train on a text of `tokens`. It reads no weights. `where`
+ * is the text's file and line.
+ */
 export function requireMemory(
   model: LanguageModel,
-  { tokens, trains }: { tokens: number; trains: boolean },
-  memoryBytes: number | undefined,
+  { tokens, scored = tokens, trains, where }: { tokens: number; scored?: number; trains: boolean; where?: string },
+  memoryBytes = Infinity,
 ): void {
-  planMemory(
-    { models: [{ model, trains }], readsLogits: false },
-    { rows: 1, time: tokens, scored: tokens },
-    memoryBytes,
-  );
+  const work = { models: [{ model, trains }], readsLogits: false };
+  checkBudget(work, { rows: 1, time: tokens, scored }, memoryBytes, where);
 }
 
-function checkBudget(work: PassWork, longest: PassSize, memoryBytes: number): void {
+function checkBudget(work: PassWork, longest: PassSize, memoryBytes: number, where?: string): void {
   const neededBytes = estimateMemory(work, 'recompute', longest);
   if (neededBytes <= memoryBytes) return;
   const [{ model, trains }] = work.models;
-  const needed = `${Math.ceil(neededBytes / 1e7) / 100}GB`;
+  // Rounded up to the digits that are printed, so that the size that the message names is enough.
+  const unit = 10 ** (Math.floor(Math.log10(neededBytes)) - 2);
+  const needed = formatBytes(Math.ceil(neededBytes / unit) * unit);
   const remedies = [
-    `give it --memory ${needed}`,
+    `give it --memory ${needed.replace(' ', '')}`,
     ...(estimateFixedBytes(work) < memoryBytes ? ['shorten the longest texts'] : []),
     ...(model.lora && !model.checkpoint?.manifest.quantized ? ['set model.quantize'] : []),
   ];
   throw inputError(
-    `${trains ? 'Training' : 'Running'} ${model.name} on ${longest.time} tokens needs about ${needed} of memory, and this ` +
-      `process has a budget of ${Math.floor(memoryBytes / 1e7) / 100}GB. To run it, ${remedies.join(', or ')}.`,
+    `${trains ? 'Training' : 'Running'} ${model.name} on ${pluralize(longest.time, 'token')}${where ? ` (${where})` : ''} needs about ` +
+      `${needed} of memory, and this process has a budget of ${formatBytes(memoryBytes)}. To run it, ${remedies.join(', or ')}.`,
   );
 }
 

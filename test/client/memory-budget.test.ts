@@ -26,7 +26,7 @@ test('a client declines a job that cannot fit before it downloads the weights, a
   expect(await assets.has(weights)).toBe(false);
   expect(server.matching({ event: 'declined' })).toHaveLength(1);
 
-  await joinWith(/--memory ([\d.]+GB)/.exec(refusal.message)[1]);
+  await joinWith(/--memory ([\d.]+[MG]B)/.exec(refusal.message)[1]);
   expect(await assets.has(weights)).toBe(true);
   expect((await server.finished).last.clients).toBe(1);
 });
@@ -35,7 +35,7 @@ test('a simulation that cannot fit stores no run', async () => {
   const folder = scratch({ 'riddles.jsonl': toJsonLines(riddles('x')) });
   const options = { out: join(folder, 'run'), backend: 'cpu', memory: '20MB' };
   await expect(simulate({ ...job, data: { path: join(folder, 'riddles.jsonl') } }, options)).rejects.toThrow(
-    /^Training .* needs about/,
+    /^Training .* tokens \(.*riddles.jsonl, line \d+\) needs about/,
   );
   await expect(readStatus(options.out)).rejects.toThrow('holds no run');
 });

@@ -1,9 +1,13 @@
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { inMemoryFile } from '../../datasets/data-file.js';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { parseTexts } from '../../datasets/text-records.js';
+import { openFile } from '../../datasets/node/files.js';
+import { parseTexts, readTexts } from '../../datasets/text-records.js';
 import { languageAdapter } from '../../domains/language/adapter.js';
+import { tokenizePreference, tokenizeRewardPairs } from '../../domains/language/preference-tokenization.js';
 import { decodePublicPool, encodePublicPool } from '../../domains/language/public-pool.js';
-import { tokenizePairs, tokenizeRecord } from '../../domains/language/tokenization.js';
+import { tokenizeRecord } from '../../domains/language/tokenization.js';
 import {
   modelWithTokenizer,
   readRecords,
@@ -28,6 +32,21 @@ describe('records', () => {
     ],
     ['Dolly with no context', { instruction: 'Hi', context: '', response: 'Ho' }, { prompt: 'Hi\n', answer: 'Ho' }],
     ['an input and an output', { input: 'Hi', output: 'Ho' }, { prompt: 'Hi\n', answer: 'Ho' }],
+    [
+      'blank fields before filled ones',
+      { prompt: '', instruction: 'Hi', response: '', output: 'Ho' },
+      { prompt: 'Hi\n', answer: 'Ho' },
+    ],
+    [
+      'a chat in a set that also has pairs',
+      { messages: [user, assistant], chosen: null, rejected: null },
+      { prompt: [user], answer: 'Ho' },
+    ],
+    [
+      'other names for the roles',
+      { messages: [say('developer', 'Be brief'), say('human', 'Hi'), say('function', '1'), say('Assistant', 'Ho')] },
+      { prompt: [system, user, say('tool', '1')], answer: 'Ho' },
+    ],
     ['a system prompt', { system: 'Be brief', prompt: 'Hi', response: 'Ho' }, { prompt: [system, user], answer: 'Ho' }],
     ['a chat with an answer beside it', { prompt: [user], answer: '42' }, { prompt: [user], answer: '42' }],
     [
@@ -58,6 +77,7 @@ describe('records', () => {
     { prompt: [user], chosen: 'Ho', rejected: 'No' },
     { prompt: 'Hi', chosen: [assistant], rejected: [worse] },
     { chosen: [user, assistant], rejected: [user, worse] },
+    { input: { messages: [user] }, preferred_output: [assistant], non_preferred_output: [worse] },
     { prompt: 'Hi', chosen: [user, assistant], rejected: [user, worse], messages: [user, assistant] },
     { conversations: [{ from: 'human', value: 'Hi' }], chosen: { from: 'gpt', value: 'Ho' }, rejected: worse },
   ])('the preference %j', (written) =>
@@ -85,6 +105,31 @@ describe('records', () => {
     expect(read(records, { groupBy: 'shop' }).warnings).toEqual([
       'a.jsonl: these fields are not used: "output", "messages[].mood".',
     ]);
+  });
+
+  test.each([
+    [{ messages: [say('usr', 'Hi'), assistant] }, /the role "usr" in 2 records .* Did you mean "user"/],
+    [{ instruction: 'Hi', output: '' }, /answer is empty in 2 records \(the first is a.jsonl, line 2\)/],
+    [{ prompt: 'Hi', chosen: 'Ho', rejected: 'Ho' }, /are the same in 2 records/],
+    [{ messages: [user, assistant, user] }, /does not end with the assistant in 2 records/],
+  ])('%j gets a warning', (written, warning) =>
+    expect(read([{ prompt: 'a', answer: 'b' }, written, written]).warnings).toEqual([expect.stringMatching(warning)]),
+  );
+
+  test("a CSV file keeps its cells' spaces, and its labels", async () => {
+    const bytes = new TextEncoder().encode('prompt,completion,label\n"Hi,\nyou"," Ho",True\nHi, No,False\n');
+    expect((await readTexts(inMemoryFile({ name: 'a.csv', bytes }))).records).toMatchObject([
+      { prompt: 'Hi,\nyou', answer: ' Ho' },
+    ]);
+  });
+
+  test('a Parquet file gives the records of its JSON Lines', async () => {
+    const { records, warnings } = await readTexts(await openFile(join(STORED_EXPECTATIONS, 'chats.parquet')));
+    expect(records).toMatchObject([
+      { prompt: [user], answer: 'Ho', reference: '7' },
+      { prompt: [system, user], answer: 'Ho', reference: '8' },
+    ]);
+    expect(warnings).toBeUndefined();
   });
 
   describe('an answer that is labelled false', () => {
@@ -135,7 +180,7 @@ describe('under a template that knows no tools', () => {
 
   test('a reward model reads the calls too', () => {
     const pair = readRecords([{ prompt: [user], chosen: [calling], rejected: [assistant], tools }]);
-    expect(toText(tokenizePairs(model, pair)[0])).toBe(`${firstTurn}</s>`);
+    expect(toText(tokenizeRewardPairs(model, pair)[0])).toBe(`${firstTurn}</s>`);
   });
 
   test('a public pool keeps the calls', () => {
@@ -146,6 +191,30 @@ describe('under a template that knows no tools', () => {
   test('an earlier turn of weight 0 is not trained on', () => {
     const [record] = readRecords([{ messages: [user, say('assistant', 'Bad', { weight: 0 }), user, assistant] }]);
     expect(tokenizeRecord(model, record).map(({ answer }) => model.tokenizer.decode(answer))).toEqual(['Ho</s>']);
+  });
+
+  test('a chat that ends with the user teaches its earlier turns', () => {
+    const unfinished = readRecords([{ messages: [user, assistant, user] }]);
+    languageAdapter.checkData({ records: unfinished }, model);
+    expect(tokenizeRecord(model, unfinished[0]).map(toText)).toEqual(['user: Hi</s>assistant: Ho</s>']);
+    expect(() => languageAdapter.checkData({ records: readRecords([{ messages: [user] }]) }, model)).toThrow(
+      'an answer',
+    );
+  });
+
+  test('a pair of texts with no prompt does not go through the template', () => {
+    const [pair] = readRecords([{ chosen: 'It is here.', rejected: 'It is gone.' }]);
+    expect(tokenizePreference(model, pair).map((sequence) => toText(sequence).replace('<s>', ''))).toEqual([
+      'It is here.</s>',
+      'It is gone.</s>',
+    ]);
+  });
+
+  test('an answer that the context cuts gets a warning', () => {
+    const long = readRecords([3000, 5000].map((length) => ({ prompt: 'Hi', answer: '~'.repeat(length) })));
+    expect(languageAdapter.listDataWarnings({ records: long }, model)).toEqual([
+      'tiny has a context of 4096 tokens, which cuts the answer in 1 record (a.jsonl, line 2).',
+    ]);
   });
 
   test('an answer that quotes the end token is learned whole', () => {

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { range } from '../../shared/math.js';
+import { packagePath } from '../../shared/node/files.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { scratch } from '../support/files.js';
 import { fixture } from '../support/language.js';
@@ -29,6 +30,8 @@ test.each([
       2,
     ),
   ],
+  ['chats.parquet', 'fedavg', readFileSync(packagePath('test', 'fixtures', 'fine-tuning', 'chats.parquet'))],
+  ['dolly.csv', 'fedavg', `instruction,context,response\n${five((i) => `Add one,${i},${i + 1}\n`).join('')}`],
   ['pairs.jsonl', 'dpo', toJsonLines(five((i) => ({ prompt: `Item ${i}?`, chosen: 'Here', rejected: 'No' })))],
 ])('for %s, init writes a LoRA job of %s that trains', async (name, method, content) => {
   const cwd = scratch({ [name]: content });

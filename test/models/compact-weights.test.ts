@@ -2,6 +2,8 @@ import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
+import { importLanguageInputs } from '../../domains/language/node/inputs.js';
+import { jobSchema } from '../../federation/job.js';
 import { getWeightsAsset, listOfferedAssets } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { writeMergedModel } from '../../models/language/node/merge.js';
@@ -132,6 +134,16 @@ describe('a quantised checkpoint', () => {
     expect((await openLanguageModel(folder)).checkpoint.manifest.quantized).toEqual(manifest.quantized);
   });
 
+  test('is named in a warning if a job continues its adapter over other weights', async () => {
+    const from = await saveRandomAdapter(await pretrained(await saveRandomModel('gpt', 32), { quantize: 'int4' }));
+    const listNotes = async (quantize) => {
+      const job = jobSchema.parse({ model: { name: 'pretrained', from, quantize } });
+      return (await importLanguageInputs({ job, definition: {} }, {}, {})).notes;
+    };
+    expect(await listNotes()).toEqual([expect.stringContaining('set model.quantize: int4')]);
+    expect(await listNotes('int4')).toEqual([]);
+  });
+
   test('cannot train every weight', async () => {
     await expect(pretrained(fixture('gpt2'), { quantize: 'int4', lora: false })).rejects.toThrow('cannot train');
   });
@@ -158,5 +170,12 @@ describe('a merged model', () => {
     expect(await writeMergedModel(adapted, out)).toBe(bytes);
     await expect(writeMergedModel(adapted, copyFixtures('gpt2'))).rejects.toThrow('is not an earlier export');
     await expect(writeMergedModel(await openLanguageModel(out), scratch())).rejects.toThrow('no adapter to merge');
+  });
+
+  test("does not replace the adapter's own base", async () => {
+    const base = scratch();
+    await writeMergedModel(await openLanguageModel(fixture('llama-lora')), base);
+    const adapted = await openLanguageModel(await saveRandomAdapter(await pretrained(base)));
+    await expect(writeMergedModel(adapted, base)).rejects.toThrow("this adapter's base model");
   });
 });

@@ -6,7 +6,7 @@ import { openCpuBackend } from '../../kernels/node/backends.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { estimateMemory, planMemory, requireMemory } from '../../models/language/memory-plan.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { packedInputs, packIntoBatches } from '../../models/language/packing.js';
+import { measureLongest, packedInputs, packIntoBatches } from '../../models/language/packing.js';
 import { traceScores } from '../../models/language/scoring.js';
 import { Trainer } from '../../models/language/trainer.js';
 import { Pass, traceVariables } from '../../models/nn/layer.js';
@@ -106,7 +106,7 @@ describe('training under a tight budget', () => {
 
   test('is refused if a record cannot fit', async () => {
     await expect(train(losses['log-probabilities'], { memoryBytes: 1e8 })).rejects.toThrow(
-      /Training the model "llama" on 202 tokens needs about 0\.\d+GB of memory, and this process has a budget of 0\.1GB/,
+      /Training the model "llama" on 202 tokens needs about \d+ MB of memory, and this process has a budget of 100 MB/,
     );
   });
 });
@@ -135,6 +135,7 @@ test('sampling under a tight budget takes fewer prompts at a time, and draws the
   expect(ample.batchSizes).toEqual([4]);
   expect(tight.batchSizes).toEqual([2, 2]);
   expect(tight.answers).toEqual(ample.answers);
+  await expect(sample(1e8)).rejects.toThrow('Running the model "llama" on 20 tokens needs about');
 });
 
 describe('the plan for a deep model', () => {
@@ -146,6 +147,17 @@ describe('the plan for a deep model', () => {
   test('recomputes long texts, however large the budget', () => expect(plan(2040, 64e9)).toBe('recompute'));
   test('does not recompute without a backward pass', () => expect(plan(2040, 64e9, false)).toBe('blocks'));
   test('saves nothing in a run that has no budget', () => expect(plan(2040, undefined)).toBe('none'));
+
+  test("computes a long chat's turns in one row, so that each token is computed once", () => {
+    const chat = drawTokens(1500, 200);
+    const turns = range(5).map((i) => ({
+      prompt: chat.slice(0, 300 * i + 100),
+      answer: chat.slice(300 * i + 100, 300 * i + 300),
+    }));
+    const memoryPlan = planMemory({ models: [{ model: deep, trains: true }] }, measureLongest(turns), 64e9);
+    const batches = [...packIntoBatches(turns, deep.decoder.architecture, 1, memoryPlan)];
+    expect(batches.map(({ packed }) => packed.tokens.shape)).toEqual([[1, 1499]]);
+  });
 
   test('names a size that is enough', () => {
     const demand = { tokens: 4000, trains: true };

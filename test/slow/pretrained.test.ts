@@ -7,7 +7,7 @@ import { ensureTorchPython } from '../../bench/python.js';
 import { openChat } from '../../client/chat/open-chat.js';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { generateDocumentQa } from '../../datasets/synthetic/document-qa.js';
-import { tokenizeForReward } from '../../domains/language/tokenization.js';
+import { tokenizeForReward } from '../../domains/language/preference-tokenization.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { scoreWithRewardModel } from '../../models/language/reward-model.js';
 import { preRouteSchema } from '../../models/ranking/pre-route/options.js';

@@ -69,6 +69,22 @@ function listUnusedDropout(job: Job, checkpoints: ReadonlyMap<string, LanguageCh
     );
 }
 
+/** An adapter that was trained over quantised weights is another model over any others. */
+async function listChangedQuantization(job: Job, checkpoints: ReadonlyMap<string, LanguageCheckpoint>) {
+  const notes = [];
+  for (const [key, { from }] of listModels(job)) {
+    const manifest = checkpoints.get(key)?.manifest;
+    if (!manifest?.adapter || from === undefined) continue;
+    const { readTrainedOptions } = await import('../../../models/language/node/open.js');
+    const { quantize } = await readTrainedOptions(from);
+    if (quantize && quantize !== manifest.quantized?.type)
+      notes.push(
+        `The adapter ${from} was trained over ${quantize} weights, and this job uses others. To keep them, set ${describeModelKey(key)}.quantize: ${quantize}.`,
+      );
+  }
+  return notes;
+}
+
 export async function importLanguageInputs(
   { job, definition }: ResolvedJob,
   { test }: ServerData<TextRows>,
@@ -83,7 +99,10 @@ export async function importLanguageInputs(
   const sharedRecords = definition.needs?.pool ? pool?.rows.records : undefined;
   return {
     job,
-    notes: definition.trains === 'language' ? listUnusedDropout(job, checkpoints) : [],
+    notes: [
+      ...(definition.trains === 'language' ? listUnusedDropout(job, checkpoints) : []),
+      ...(await listChangedQuantization(job, checkpoints)),
+    ],
     schema: LANGUAGE_SCHEMA,
     assets: { checkpoints, publicPool: pool?.rows.records },
     publicRows: pool?.rows,

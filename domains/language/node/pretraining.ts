@@ -7,8 +7,8 @@ import { inputError } from '../../../shared/errors.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { ImportOptions } from '../../node/adapter.js';
 import { pretrainCached } from '../../node/pretraining-cache.js';
+import { checkSupervisedRecords } from '../record-checks.js';
 import { fitWarmStart } from '../supervised.js';
-import { checkSupervisedRecords } from '../tokenization.js';
 
 /** Trains a model from scratch as its `pretrain` key says, unless the cache has it. Returns the path of its weights. */
 export async function pretrain(

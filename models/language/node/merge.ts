@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { createWriteStream, existsSync } from 'node:fs';
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { readExpanded } from '../../../kernels/mapped-tensors.js';
 import { inputError } from '../../../shared/errors.js';
@@ -50,6 +50,8 @@ export async function checkReplaceable(folder: string): Promise<void> {
 export async function writeMergedModel(model: LanguageModel, folder: string): Promise<number> {
   const { checkpoint, options, config, name } = model;
   if (!checkpoint?.manifest.adapter) throw inputError(`${name} is a whole model, and has no adapter to merge.`);
+  if (checkpoint.origin === resolve(folder))
+    throw inputError(`${folder} is this adapter's base model, which must stay as it is. Choose another --out.`);
   await checkReplaceable(folder);
   const { manifest, assets } = checkpoint;
   const { lora, weights } = checkpoint.manifest.adapter;

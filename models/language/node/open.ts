@@ -12,7 +12,7 @@ export const resolveModelFolder = (path: string) =>
   existsSync(path) && statSync(path).isFile() ? dirname(path) : path;
 
 /** A model is run as it was trained: with or without its chat template, and over weights of the same size. */
-async function readTrainedOptions(from: string): Promise<{ chat: boolean; quantize?: QuantizedType }> {
+export async function readTrainedOptions(from: string): Promise<{ chat: boolean; quantize?: QuantizedType }> {
   const weights = [CHECKPOINT_FILES.adapterWeights, CHECKPOINT_FILES.weights]
     .map((file) => join(resolveModelFolder(from), file))
     .find(existsSync);
