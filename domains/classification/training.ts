@@ -65,10 +65,16 @@ export async function fitClassifierOnData(
   });
   const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };
   const steps = countBatches(stepOptions.settings, data.size);
+  const augment =
+    settings.augment &&
+    (await import('../../datasets/images/augment.js')).createAugmenter(settings.augment, random.fork('augment'));
   let doneSteps = 0;
   for (const rows of trainingBatches(data.size, stepOptions)) {
-    for (let start = 0; start < rows.length; start += settings.batchSize)
-      await step(batchOf(data, rows.slice(start, start + settings.batchSize)));
+    for (let start = 0; start < rows.length; start += settings.batchSize) {
+      const batch = batchOf(data, rows.slice(start, start + settings.batchSize));
+      augment?.(batch);
+      await step(batch);
+    }
     await learner.applyAccumulated();
     compute.onProgress?.({ step: ++doneSteps, steps });
   }

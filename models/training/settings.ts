@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { augmentSchema } from '../../datasets/images/augment-options.js';
 import { generatorSchema } from '../../datasets/synthetic/generators.js';
 import { namedChoice } from '../../shared/settings.js';
 import { earlyStoppingSchema } from './early-stopping.js';
@@ -42,6 +43,7 @@ export const trainSchema = z.strictObject({
   loss: z
     .preprocess((value) => (typeof value === 'string' ? { name: value } : value), z.looseObject({ name: z.string() }))
     .optional(),
+  augment: augmentSchema.optional(),
   freeze: freezeSchema.optional(),
   lrSchedule: lrScheduleSchema.optional(),
   /** The number of batches whose gradients make one optimiser step. */
