@@ -8,7 +8,8 @@ import type { Example } from '../client/sdk/types.js';
 import { openRunStore } from '../client/state/storage.js';
 import { sharesDataStatistics } from '../domains/index.js';
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { type ResolvedJob, resolveJob } from '../jobs/resolve.js';
+import { resolveWrittenJob } from '../jobs/node/resolve.js';
+import type { ResolvedJob } from '../jobs/resolve.js';
 import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { openBackend } from '../kernels/node/backends.js';
@@ -74,7 +75,7 @@ export async function runInMemory(job: unknown, options: InMemoryOptions): Promi
   checkMembers(options, OPTION_RULES, 'The options of runInMemory');
   const { plugins = [], backend = 'cpu', onEvent } = options;
   const names = listClientNames(options.clients);
-  const resolved = await resolveJob(withClientCount(job, names.length), plugins);
+  const resolved = await resolveWrittenJob(withClientCount(job, names.length), plugins);
   const { count } = resolved.job.clients;
   const groups = (resolved.job.clients.groups ?? []).flatMap((group) => Array<string>(group.count).fill(group.name));
   if (count !== names.length)

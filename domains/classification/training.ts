@@ -1,4 +1,3 @@
-import { batchInputs, batchOf } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Score } from '../../datasets/metrics.js';
 import { withLossChecks } from '../../datasets/objectives/check-loss.js';
@@ -17,11 +16,12 @@ import {
   Learner,
   trainingBatches,
 } from '../../models/training/learner.js';
-import { mapExamples } from '../../models/training/map-batches.js';
 import { applyLrSchedule, findLossControlKey, mergeAccumulatedBatches } from '../../models/training/settings.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { computeOutputs, skipFrozenBackbone } from './frozen-features.js';
 import { createControlledLoss } from './job-loss.js';
+import { createBatchReader } from './model-batches.js';
 
 export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
@@ -49,7 +49,10 @@ export async function fitClassifierOnData(
   compute: Compute,
   options: ClassifierFitOptions,
 ): Promise<FitResult> {
-  const { model, data, settings, random, adjust } = options;
+  const { settings, random, adjust } = options;
+  // A penalty may read the inputs themselves.
+  const { model, data } = options.penalty ? options : await skipFrozenBackbone(compute, options);
+  const batches = createBatchReader(model, data);
   const loss = chooseLoss(setup, options.loss);
   const learner = await Learner.load(compute, model.tensors, options);
   const computeLoss = ({ x, y }: Traced, pass: Pass) => {
@@ -58,7 +61,7 @@ export async function fitClassifierOnData(
     return losses.shape.length > 0 ? losses.mean() : losses;
   };
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
-  const step = learner.step(batchInputs(data), computeLoss, {
+  const step = learner.step(batches.inputs, computeLoss, {
     adjust,
     cacheKey: options.loss || setup.loss ? undefined : model,
     weighBatch: ({ y }) => y.shape[0],
@@ -71,7 +74,7 @@ export async function fitClassifierOnData(
   let doneSteps = 0;
   for (const rows of trainingBatches(data.size, stepOptions)) {
     for (let start = 0; start < rows.length; start += settings.batchSize) {
-      const batch = batchOf(data, rows.slice(start, start + settings.batchSize));
+      const batch = batches.read(rows.slice(start, start + settings.batchSize));
       augment?.(batch);
       await step(batch);
     }
@@ -97,5 +100,5 @@ export async function scoreClassifier(
   weights: Tensors,
   data: Examples,
 ): Promise<Score> {
-  return scoreOutputs(await mapExamples(compute, weights, data, (x, pass) => model.forward(x, pass)), data);
+  return scoreOutputs(await computeOutputs(compute, { model, weights }, data), data);
 }

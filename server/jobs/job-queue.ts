@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { Plugin } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
+import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import type * as wire from '../../protos/messages.js';
 import { onAbort } from '../../shared/async/abort.js';
@@ -64,7 +65,7 @@ export class JobQueue implements JobAdmin {
         throw inputError(`There is a job "${existing.name}", and names must differ by more than case.`);
       if (existing?.state === 'queued')
         throw inputError(`"${name}" has been submitted and has not ended. Wait for it, or cancel it.`);
-      const { job } = await resolveJob(parseJob(jobJson), this.options.plugins);
+      const { job } = await resolveWrittenJob(parseJob(jobJson), this.options.plugins);
       if (existing) checkResubmission(existing, job);
       const ahead = this.#queuedJobs().length;
       await this.#save({
