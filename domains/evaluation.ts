@@ -27,17 +27,15 @@ export function clientEvaluation<Request extends Fields, ClientState>(
   assembleModel: (
     requestValues: FieldValues<Request>,
     clientState: ClientState,
+    client: Pick<Client<unknown, Domain>, 'model'>,
   ) => { model: Layer | LanguageModel; weights: Tensors },
 ) {
-  return createEvaluation(
-    SUPERVISED_SCORES,
-    request,
-    async (requestValues, { compute, data, state }: Client<unknown, Domain>) => {
-      if (!data.test) return NO_SCORES;
-      const { model, weights } = assembleModel(requestValues, state as ClientState);
-      return createEvaluator(model).scoreOnClient(compute, weights, data);
-    },
-  );
+  return createEvaluation(SUPERVISED_SCORES, request, async (requestValues, client: Client<unknown, Domain>) => {
+    const { compute, data, state } = client;
+    if (!data.test) return NO_SCORES;
+    const { model, weights } = assembleModel(requestValues, state as ClientState, client);
+    return createEvaluator(model).scoreOnClient(compute, weights, data);
+  });
 }
 
 /** Has each client score its own weights for one model, which may be of any kind. */
