@@ -9,6 +9,8 @@ import type { Plugin } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
 import { CLIENT_ID } from '../federation/wire.js';
 import { loadData } from '../jobs/node/inputs.js';
+import { inputError } from '../shared/errors.js';
+import { formatNameList } from '../shared/format.js';
 import { range } from '../shared/math.js';
 import { SeededRandom } from '../shared/random/seeded.js';
 import { SettingError } from '../shared/settings.js';
@@ -91,10 +93,17 @@ function partitionClients(job: Job, train: AnyRows, namedIds: readonly string[] 
   return new Map(ids.map((id, i) => [id, parts[i]]));
 }
 
+interface PopulationOptions {
+  readonly pooled?: boolean;
+  readonly plugins?: readonly Plugin[];
+  /** A worker may start long after the server has read the data, and must not train on anything else. */
+  readonly serverDigest?: string;
+}
+
 /** Splits the job's data among its clients. The server and every worker run this, and get the same. */
 export async function loadPopulation(
   job: Job,
-  { pooled = false, plugins = [] }: { pooled?: boolean; plugins?: readonly Plugin[] } = {},
+  { pooled = false, plugins = [], serverDigest }: PopulationOptions = {},
 ): Promise<Population> {
   const loaded = await loadSource(job, plugins, job.data, 'data');
   const { spare, ...split } = getJobAdapter(job).splitRows(job, loaded);
@@ -121,6 +130,12 @@ export async function loadPopulation(
     for (const id of ids) testByClient.set(id, groupData.test);
     digest += groupData.digest;
     sources.push(groupData);
+  }
+  if (serverDigest !== undefined && digest !== serverDigest) {
+    const names = formatNameList(
+      [job.data, ...groupsWithData.map(({ data }) => data)].flatMap(({ path }) => path ?? []),
+    );
+    throw inputError(`The data in ${names} has changed since this simulation began. Put it back, or start a new run.`);
   }
 
   const withTest = (id: string, train: AnyRows) =>

@@ -12,6 +12,8 @@ export interface WorkerConfig {
   readonly job: Job;
   /** Whether one client holds all the data, as for the `central` baseline. */
   readonly pooled: boolean;
+  /** The digest of the data as the server read it. */
+  readonly dataDigest?: string;
   readonly stateFolder: string;
   readonly backend: BackendName;
   /** The run's, so that a client's bits do not depend on its worker. */

@@ -9,8 +9,10 @@ import { loadDataset } from '../../datasets/node/load.js';
 import { BUFFER_BYTES, PixelStore } from '../../datasets/node/pixel-store.js';
 import { readRawTable } from '../../datasets/node/raw-tables.js';
 import { createReadOptions } from '../../datasets/read-options.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { packagePath, readInput } from '../../shared/node/files.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { filesUnder, scratch } from '../support/files.js';
 import { greyPng } from '../support/images.js';
 
@@ -62,6 +64,15 @@ test('a run keeps the images that it read, if their files change or vanish', asy
     return Math.round(255 * pixels.at(-1));
   };
   expect([1, 10].map(readShade)).toEqual([10, 1]);
+});
+
+test("a simulation's worker refuses images that have changed since the server read them", async () => {
+  const path = writeShades(20);
+  const { job } = await resolveJob({ data: { path }, clients: { count: 2 } });
+  const { digest: serverDigest } = await loadPopulation(job);
+  expect((await loadPopulation(job, { serverDigest })).clients.size).toBe(2);
+  rmSync(join(path, '1', '1.png'));
+  await expect(loadPopulation(job, { serverDigest })).rejects.toThrow(`The data in ${path} has changed`);
 });
 
 /** The bytes of array buffers that a process still holds once it has loaded a folder. */
