@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { encode } from 'fast-png';
 import sharp from 'sharp';
 import { CoveyError } from '../../shared/errors.js';
@@ -9,17 +9,11 @@ import { formatBytes } from '../../shared/format.js';
 import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { ensureTorchPython } from '../python.js';
+import { type SaveFile, saveInto, writeClassFolders, writeLabelsFile, writeParquet } from '../image-layouts.js';
 import type { Measurement } from '../report.js';
 
 const SIDE = 64;
 const GROWTH = 10;
-
-const PARQUET_SCRIPT = `
-import pyarrow, pyarrow.parquet, sys
-image, count = open(sys.argv[1], "rb").read(), int(sys.argv[2])
-table = pyarrow.table({"image": [{"bytes": image, "path": None}] * count, "label": [i % 2 for i in range(count)]})
-pyarrow.parquet.write_table(table, sys.argv[1], row_group_size=100, use_dictionary=False, compression="none")`;
 
 interface Input {
   readonly name: string;
@@ -27,7 +21,7 @@ interface Input {
   readonly unit: string;
   /** The usual number of units. */
   readonly size: number;
-  write(save: (name: string, content: string | Uint8Array) => string, size: number): void;
+  write(save: SaveFile, size: number): void;
 }
 
 async function listInputs(): Promise<Input[]> {
@@ -40,7 +34,7 @@ async function listInputs(): Promise<Input[]> {
   const inFolders = (name: string, suffix: string, content: Uint8Array): Input => ({
     ...images,
     name,
-    write: (save, size) => range(size).map((i) => save(`${i % 2}/${i}.${suffix}`, content)),
+    write: (save, size) => writeClassFolders(save, content, size, suffix),
   });
   const writeSentence = () =>
     `The ${range(12)
@@ -50,22 +44,8 @@ async function listInputs(): Promise<Input[]> {
     inFolders('TIFF', 'tif', await picture().tiff({ compression: 'lzw' }).toBuffer()),
     inFolders('WebP', 'webp', await picture().webp().toBuffer()),
     inFolders('16-bit PNG', 'png', encode({ width: SIDE, height: SIDE, channels: 1, depth: 16, data: deepNoise })),
-    {
-      ...images,
-      name: 'Labels file',
-      write(save, size) {
-        for (const i of range(size)) save(`images/${i}.png`, png);
-        save('labels.csv', ['file,label', ...range(size).map((i) => `${i}.png,${i % 2}`)].join('\n'));
-      },
-    },
-    {
-      ...images,
-      name: 'Images in Parquet',
-      write(save, size) {
-        const python = ensureTorchPython(['pyarrow']);
-        execFileSync(python, ['-c', PARQUET_SCRIPT, save('images.parquet', png), String(size)]);
-      },
-    },
+    { ...images, name: 'Labels file', write: (save, size) => writeLabelsFile(save, png, size) },
+    { ...images, name: 'Images in Parquet', write: (save, size) => writeParquet(save, png, size) },
     {
       name: 'Interaction log',
       kind: 'ranking',
@@ -89,11 +69,7 @@ async function listInputs(): Promise<Input[]> {
 function measure({ name, kind, write }: Input, size: number): { ms: number; addedBytes: number } {
   const folder = mkdtempSync(join(tmpdir(), 'covey-bench-'));
   try {
-    write((file, content) => {
-      mkdirSync(dirname(join(folder, file)), { recursive: true });
-      writeFileSync(join(folder, file), content);
-      return join(folder, file);
-    }, size);
+    write(saveInto(folder), size);
     const main = packagePath('dist', 'bench', 'media-reading-main.js');
     const result = JSON.parse(String(execFileSync(process.execPath, [main, kind, folder])));
     if (result.count < size) throw new CoveyError('failed', `${name}: only ${result.count} of ${size} were read.`);
