@@ -15,7 +15,7 @@ export function appendNetwork(
   model: OnnxModelBuilder,
   layer: Layer,
   weights: Tensors,
-  input: { name: string; shape: readonly number[] },
+  input: { name: string; shape: Shape },
 ): string {
   const x = { dtype: 'float32', shape: [symbolic('batch'), ...input.shape] } as const;
   const graph = traceStep(layer.tensors, { x }, ({ x }, trace) => ({ y: layer.forward(x, new Pass(trace)) }));
