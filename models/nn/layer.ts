@@ -47,6 +47,9 @@ export interface Layer {
   forward(x: Tensor, pass: Pass): Tensor;
 }
 
+/** The name of the module that a tensor belongs to: all before its last dot. */
+export const getModuleName = (tensor: string) => tensor.slice(0, Math.max(0, tensor.lastIndexOf('.')));
+
 /** The tensors of named parts, under PyTorch's dotted names. */
 export const collectParameterSpecs = (parts: Readonly<Record<string, Pick<Layer, 'tensors'>>>): ParameterSpecs =>
   Object.assign({}, ...Object.entries(parts).map(([name, part]) => withPrefix(`${name}.`, part.tensors)));

@@ -205,6 +205,7 @@ export const timmResNet = defineFamily(
         channels: perStage.default([64, 128, 256, 512]),
         in_chans: size.default(3),
         drop_rate: dropoutRate.default(0),
+        global_pool: only('avg'),
         num_classes: unused,
       })
       .prefault({}),

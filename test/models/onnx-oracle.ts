@@ -30,14 +30,18 @@ function relativeGap(actual, expected) {
 export async function expectLikePyTorch(backend, { network, weights }, file) {
   const { tensors } = decodeSafetensors(readFileSync(file));
   expectClose(weights, selectByPrefix('state/', tensors), 0);
-  const layer = networkToLayer(JSON.parse(JSON.stringify(network)));
+  return expectLayerLikePyTorch(backend, networkToLayer(JSON.parse(JSON.stringify(network))), weights, tensors);
+}
+
+/** Compares outputs, gradients and BatchNorm's statistics in each mode that `tensors` has. Returns the largest relative gaps. */
+export async function expectLayerLikePyTorch(backend, layer, weights, tensors, tolerance = 1e-4) {
   const { x, weighting } = tensors;
   const types = mapValues({ x, weighting }, ({ dtype, shape }) => ({ dtype, shape: shape.with(0, symbolic('rows')) }));
 
   const gaps = {};
   await (await engineOf(backend)).scope(async (compute) => {
     const workspace = await compute.load(weights);
-    for (const mode of ['eval', 'train']) {
+    for (const mode of ['eval', 'train'].filter((each) => `${each}/outputs` in tensors)) {
       const step = workspace.step(types, (inputs, trace) => {
         const outputs = layer.forward(
           inputs.x,
@@ -61,7 +65,7 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
     const after = await workspace.read(Object.keys(buffers));
     gaps.buffers = relativeGap(after, buffers);
   });
-  for (const [what, gap] of Object.entries(gaps)) expect(gap, what).toBeLessThan(1e-4);
+  for (const [what, gap] of Object.entries(gaps)) expect(gap, what).toBeLessThan(tolerance);
   return gaps;
 }
 
