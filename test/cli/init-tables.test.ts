@@ -18,7 +18,7 @@ import { csvOf, read, visits } from '../support/tables.js';
 async function init(records, data = {}) {
   const path = join(scratch({ 'a.csv': csvOf(records) }), 'a.csv');
   const { keys, notes } = await suggestJob((await resolveJob({ data: { path, ...data } })).job, path);
-  const written = parse(formatCommentedJob(keys, 'A job.'));
+  const written = parse(formatCommentedJob(keys, 'A job.', {}));
   const { job } = await resolveJob(written);
   const schema = buildSchema(computePopulationStatistics(job, await loadPopulation(job)), getReadOptions(job));
   return { data: written.data, notes: notes.join('\n'), schema };
@@ -94,7 +94,9 @@ test('the entity is the id with the most values, and other recurring ids are poi
 
 test('a category has sample values beside it', async () => {
   const { data, schema } = await init(generate(40, (i) => ({ ward: 'AB'[i % 2], label: i % 2 })));
-  expect(formatCommentedJob({ data }, '', listSampleValues(schema))).toContain('category} # such as "A", "B"');
+  expect(formatCommentedJob({ data }, '', { samples: listSampleValues(schema) })).toContain(
+    'category} # such as "A", "B"',
+  );
 });
 
 test('a date that is asked for is declared as one', async () => {
