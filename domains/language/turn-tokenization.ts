@@ -36,7 +36,11 @@ function formatLastTurn(tokenizer: Tokenizer, chat: readonly ChatMessage[]): str
 /** The text of a chat's last message as the template writes it, and the token with which the model ends it. */
 function formatAnswer({ tokenizer, decoder }: LanguageModel, chat: readonly ChatMessage[]) {
   const { content, tool_calls: toolCalls, reasoning_content: reasoning } = chat[chat.length - 1];
-  const turn = formatLastTurn(tokenizer, chat);
+  // Mistral's template moves the system prompt into a last turn of the user, and drops it once an answer follows.
+  const withoutSystem = chat.filter(({ role }) => role !== 'system');
+  const turn =
+    formatLastTurn(tokenizer, chat) ??
+    (withoutSystem.length > 1 ? formatLastTurn(tokenizer, withoutSystem) : undefined);
   if (turn === undefined) {
     if (toolCalls) throw new Error("its template writes a chat's start differently once a tool call follows");
     return { text: content, end: tokenizer.end };
