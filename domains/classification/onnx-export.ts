@@ -4,8 +4,11 @@ import { BATCH } from '../../datasets/symbolic-batch-size.js';
 import { DATE_PERIODS } from '../../datasets/tables/dates.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
+import { symbolic } from '../../kernels/graph/shape.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
+import type { Classifier } from '../../models/classifiers/zoo.js';
 import { sequential } from '../../models/nn/layer.js';
+import { PADDING_ID } from '../../models/pretrained/network.js';
 import { range } from '../../shared/math.js';
 import { withPrefix } from '../../shared/objects.js';
 import { type TrainedClassifier, withPredictionHead } from './prediction.js';
@@ -176,15 +179,38 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
   return onnx.node('Gather', [onnx.node('Concat', blocks, { axis: 1 }), onnx.constant('int32', order)], { axis: 1 });
 }
 
+/** What a tokenizer of transformers gives. Standard ONNX has no operator that could tokenise. */
+function addTokenInputs(onnx: OnnxModelBuilder) {
+  const time = symbolic('time');
+  const [ids, mask] = ['input_ids', 'attention_mask'].map((name) => onnx.input(name, 'int64', [BATCH, time]));
+  onnx.bindSizeToAxis('time', ids, 1);
+  const isToken = onnx.node('Greater', [mask, onnx.constant('int64', 0)]);
+  const name = onnx.node('Where', [isToken, onnx.cast(ids, 'float32'), onnx.constant('float32', PADDING_ID)]);
+  return { name, shape: [time] };
+}
+
+function addInputs(onnx: OnnxModelBuilder, { encoder }: Pick<Classifier, 'encoder'>, schema: DataSchema) {
+  if (encoder?.text) return addTokenInputs(onnx);
+  const { columns, shape } = schema;
+  return {
+    name: columns ? addTableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]),
+    shape,
+  };
+}
+
 /** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
-export function exportOnnx({ model, weights, schema }: TrainedClassifier): Uint8Array {
-  const { columns, classes, shape } = schema;
+export function exportOnnx({
+  model,
+  weights,
+  schema,
+}: TrainedClassifier & { model: Pick<Classifier, 'encoder'> }): Uint8Array {
+  const { columns, classes } = schema;
   const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
   const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
-  const input = columns ? addTableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]);
+  const input = addInputs(onnx, model, schema);
   // Under a prefix, a layer's "weight" cannot clash with a column's.
   const network = sequential({ model: withPredictionHead(model, schema) });
-  const result = appendNetwork(onnx, network, withPrefix('model.', weights), { name: input, shape });
+  const result = appendNetwork(onnx, network, withPrefix('model.', weights), input);
 
   const uniqueOutputName = (name: string) =>
     columns?.some((column) => column.name === name) ? `predicted_${name}` : name;

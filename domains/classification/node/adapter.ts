@@ -13,4 +13,5 @@ export default {
   takesQueries: false,
   predict: predictFile,
   exportOnnx: exportSavedClassifier,
+  exportMerged: async (...args) => (await import('./encoder-export.js')).exportMergedEncoder(...args),
 } satisfies NodeDomainAdapter<Classification, Rows>;

@@ -77,8 +77,9 @@ export async function exportSavedClassifier(modelPath: string): Promise<OnnxExpo
   const saved = await readSavedClassifier(modelPath);
   const { schema } = saved;
   const { exportOnnx } = await import('../onnx-export.js');
+  const { mergeEncoder } = await import('./encoder-export.js');
   return {
-    bytes: exportOnnx(saved),
+    bytes: exportOnnx(await mergeEncoder(saved)),
     sourcePath: saved.path,
     inputs: {
       kind: schema.kind,

@@ -1,0 +1,77 @@
+// A saved encoder has only the tensors that trained. An export joins them with its checkpoint's.
+import { dirname, join } from 'node:path';
+import { getObjective } from '../../../datasets/objectives/index.js';
+import type { DataSchema } from '../../../datasets/schema.js';
+import type { Classifier } from '../../../models/classifiers/zoo.js';
+import { addProduct, checkReplaceable } from '../../../models/language/node/merge.js';
+import { isAdapterTensor, readStartingWeights } from '../../../models/pretrained/classifier.js';
+import { encodeEncoderFolder } from '../../../models/pretrained/node/save-folder.js';
+import { inputError } from '../../../shared/errors.js';
+import { describeFileError, writeFiles } from '../../../shared/node/files.js';
+import { pickBy } from '../../../shared/objects.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { MODEL_FILE } from '../../model-file.js';
+import type { MergedExport } from '../../node/adapter.js';
+import { readSavedClassifier } from './open-classifier.js';
+
+interface SavedClassifier {
+  readonly model: Classifier;
+  readonly weights: Tensors;
+  readonly schema: DataSchema;
+}
+
+/** The same function, as a model with no frozen tensors and no adapter. Any other classifier is that already. */
+export async function mergeEncoder(saved: SavedClassifier): Promise<SavedClassifier> {
+  const { model, weights: trained, schema } = saved;
+  const { encoder, options } = model;
+  if (!encoder || options.name !== 'encoder') return saved;
+  const { checkpoint, network } = encoder;
+  const whole = checkpoint.buildClassifier({ ...options, finetune: 'all', lora: undefined, frozen: undefined }, schema);
+  const frozenSpecs = pickBy(whole.tensors, (_, name) => !(name in trained));
+  const weights = {
+    ...(await readStartingWeights(checkpoint, frozenSpecs, { seed: 0 })),
+    ...pickBy(trained, (_, name) => !isAdapterTensor(name)),
+  };
+  const scale = options.lora ? options.lora.alpha / options.lora.rank : 0;
+  for (const module of network.loraModules)
+    addProduct(
+      weights[`${module}.weight`],
+      trained[`${module}.lora_B.weight`],
+      trained[`${module}.lora_A.weight`],
+      scale,
+    );
+  return { model: whole, weights, schema };
+}
+
+function describeHead(schema: DataSchema) {
+  const { name } = getObjective(schema);
+  const problemTypes: Record<string, string> = {
+    classification: 'single_label_classification',
+    multilabel: 'multi_label_classification',
+  };
+  const labels = schema.classes.length > 0 ? schema.classes : [schema.reading?.label || 'value'];
+  return { labels, problemType: problemTypes[name] ?? 'regression' };
+}
+
+export async function exportMergedEncoder(modelPath: string, { out }: { out?: string }): Promise<MergedExport> {
+  const saved = await readSavedClassifier(modelPath);
+  const { model, weights, schema } = await mergeEncoder(saved);
+  if (!model.encoder)
+    throw inputError(
+      `--merge is for a language model with a LoRA adapter, or a pretrained encoder, which ${modelPath} is not.`,
+    );
+  const path = out ?? join(dirname(saved.path), 'merged');
+  await checkReplaceable(path);
+  const files = encodeEncoderFolder(model.encoder, weights, describeHead(schema), { merged: '1' });
+  await writeFiles(path, files).catch((error) => {
+    throw inputError(`Cannot write ${path}: ${describeFileError(error)}.`);
+  });
+  const { target } = schema;
+  return {
+    path,
+    bytes: files[MODEL_FILE].length,
+    library: model.encoder.network.library,
+    note:
+      target && `Multiply its output by ${target.deviation} and add ${target.mean}, for a value in the label's unit.`,
+  };
+}
