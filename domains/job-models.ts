@@ -75,6 +75,8 @@ export const refuseClassifierKeys = (job: Job) =>
       'data.entity': job.data.entity,
       'data.features': job.data.features,
       'data.labels': job.data.labels,
+      'data.resize': job.data.resize,
+      'train.augment': job.train.augment,
     },
     'only a classifier can use this.',
   );

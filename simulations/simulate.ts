@@ -179,6 +179,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
           key: await key(),
           job,
           pooled,
+          dataDigest: population.digest,
           stateFolder,
           backend,
           engine: server.engine.settings,

@@ -31,7 +31,7 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
       f16: config.job.arithmetic === 'f16',
       gathersReads: config.clientsAtOnce > 1,
     }),
-    loadPopulation(config.job, { pooled: config.pooled, plugins }),
+    loadPopulation(config.job, { pooled: config.pooled, plugins, serverDigest: config.dataDigest }),
   ]);
   const corruptors = createReplyCorruptors(config.job, [...population.clients.keys()]);
   const createParticipant = (id: string, runId: string) =>

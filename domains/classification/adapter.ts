@@ -20,6 +20,7 @@ import { getModelPath, listModels, refuseLanguageKeys } from '../job-models.js';
 import { decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
 import { fetchEncoders } from './encoder-assets.js';
+import { checkImageKeys } from './image-keys.js';
 import { describeTask, estimateSchema, poolStatistics } from './infer-schema.js';
 import { withModelInputs } from './model-inputs.js';
 
@@ -124,6 +125,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   fetchAssets: fetchEncoders,
   buildModel(key, written, { resolved, schema, assets }) {
     checkLabels(resolved, schema);
+    checkImageKeys(resolved.job, schema);
     const { freeze } = resolved.job.train;
     const options = (
       written.name === 'encoder' && freeze ? { ...written, frozen: freeze } : written
