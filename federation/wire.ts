@@ -1,5 +1,6 @@
 import { total } from '../shared/math.js';
-import { isRecord, mapValues } from '../shared/objects.js';
+import { isRecord, mapValues, pickBy } from '../shared/objects.js';
+import type { Tensors } from '../shared/tensor/tensor.js';
 import { collectTensors, decodeTree, encodeTree, encodeTreeChunks } from '../shared/tensor/tree-codec.js';
 import { type Fields, type FieldValues, refuse } from './fields.js';
 
@@ -48,8 +49,37 @@ export const encodeRequestChunks = <F extends Fields>(fields: F, values: FieldVa
   encodeTreeChunks(checkValues(fields, values));
 export const encodeRequest = <F extends Fields>(fields: F, values: FieldValues<F>): Uint8Array =>
   encodeTree(checkValues(fields, values));
-export const decodeRequest = <F extends Fields>(fields: F, bytes: Uint8Array): FieldValues<F> =>
-  checkValues(fields, decodeTree(bytes));
+
+/** Encodes a request in two parts. `frozen` has the tensors of that role, if there are any, and `rest` has all else. */
+export function encodeSplitRequest<F extends Fields>(fields: F, values: FieldValues<F>) {
+  const rest: Record<string, unknown> = checkValues(fields, values);
+  const frozen: Record<string, Tensors> = {};
+  for (const [field, { specs }] of Object.entries(fields)) {
+    if (!specs) continue;
+    const tensors = rest[field] as Tensors;
+    const frozenTensors = pickBy(tensors, (_, name) => specs[name].role === 'frozen');
+    if (Object.keys(frozenTensors).length === 0) continue;
+    frozen[field] = frozenTensors;
+    rest[field] = pickBy(tensors, (_, name) => !(name in frozenTensors));
+  }
+  return {
+    rest: encodeTreeChunks(rest),
+    frozen: Object.keys(frozen).length > 0 ? encodeTreeChunks(frozen) : undefined,
+  };
+}
+
+/** `frozenBytes` is the other part of a request that `encodeSplitRequest` encoded. */
+export function decodeRequest<F extends Fields>(
+  fields: F,
+  bytes: Uint8Array,
+  frozenBytes?: Uint8Array,
+): FieldValues<F> {
+  const values = decodeTree(bytes);
+  const frozen = frozenBytes && decodeTree(frozenBytes);
+  if (!isRecord(values) || !isRecord(frozen)) return checkValues(fields, values);
+  const joined = mapValues(frozen, (tensors, field) => ({ ...(values[field] as Tensors), ...(tensors as Tensors) }));
+  return checkValues(fields, { ...values, ...joined });
+}
 
 export const encodeReply = <F extends Fields>(fields: F, reply: Reply<F>): Uint8Array =>
   encodeTree(checkReply(fields, reply));

@@ -38,8 +38,8 @@ export class RelayRunState {
   readonly #transfers = new PayloadTransfers();
   readonly #sums: PartialSums;
   readonly #sessions = new Map<string, ClientSession>();
-  /** The digest of the latest request to each client that is here. */
-  readonly #requestDigests = new Map<string, string | undefined>();
+  /** The digests of the latest request to each client that is here. */
+  readonly #requestDigests = new Map<string, readonly string[]>();
   /** By digest, the last round of each request. */
   readonly #requestRounds = new Map<string, number>();
   /** By turn, how many replies the receiver still waits for. */
@@ -95,7 +95,7 @@ export class RelayRunState {
   mayDownload(digest: string, owner: string): boolean {
     return (
       this.#publicDigests.has(digest) ||
-      this.roster.getClients(owner).some((client) => this.#requestDigests.get(client) === digest)
+      this.roster.getClients(owner).some((client) => this.#requestDigests.get(client)?.includes(digest))
     );
   }
 
@@ -128,11 +128,12 @@ export class RelayRunState {
   }
 
   #trackAssignment(assignment: wire.Assignment): void {
-    const { id, clientId, request, summable } = assignment;
+    const { id, clientId, request, frozen, summable } = assignment;
     const instance = this.#instance;
     const turnKey = getTurnKey(assignment);
-    this.#requestDigests.set(clientId, request?.digest);
-    if (request) this.#requestRounds.set(request.digest, Math.max(assignment.round, this.#settledRound));
+    const digests = [request, frozen].flatMap((payload) => payload?.digest ?? []);
+    this.#requestDigests.set(clientId, digests);
+    for (const digest of digests) this.#requestRounds.set(digest, Math.max(assignment.round, this.#settledRound));
     this.#stopWaiting(clientId);
     const pipeline = instance?.pipelines.get(assignment.task);
     if (!summable || !instance || !pipeline || this.#summedAssignments.has(id)) return;

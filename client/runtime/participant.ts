@@ -30,6 +30,8 @@ export type DataSource = Dataset<AnyRows> | ((instance?: MethodInstance) => Data
 export interface TaskContext {
   readonly engine: Engine;
   readonly signal: AbortSignal;
+  /** The part of the request that the process downloads once, if the job has `train.freeze`. */
+  readonly frozenTensors?: Uint8Array;
   warn(message: string): void;
   /** `disclosed` is as much of it as the server may know. */
   onProgress?(progress: StepProgress, disclosed: StepProgress | undefined): void;
@@ -58,17 +60,18 @@ export interface ParticipantOptions {
   ): Promise<void>;
 }
 
-const decodedRequests = new WeakMap<Uint8Array, { fields: Fields; values: FieldValues<Fields> }>();
+const decodedRequests = new WeakMap<Uint8Array, { fields: Fields; frozen?: Uint8Array; values: FieldValues<Fields> }>();
 
 /**
  * Decodes a request once for all the clients of a process that receive the same download. Only requests of tensors and
  * numbers are cached, because no handler may modify those.
  */
-function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<Fields> {
-  if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request);
+function decodeRequestCached(fields: Fields, request: Uint8Array, frozen?: Uint8Array): FieldValues<Fields> {
+  if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request, frozen);
   const cached = decodedRequests.get(request);
-  const values = cached?.fields === fields ? cached.values : decodeRequest(fields, request);
-  decodedRequests.set(request, { fields, values });
+  const values =
+    cached?.fields === fields && cached.frozen === frozen ? cached.values : decodeRequest(fields, request, frozen);
+  decodedRequests.set(request, { fields, frozen, values });
   return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
 }
 
@@ -120,7 +123,7 @@ export class Participant {
     instance: MethodInstance,
     assignment: Assignment,
     request: Uint8Array,
-    { engine, signal, warn, onProgress }: TaskContext,
+    { engine, signal, frozenTensors, warn, onProgress }: TaskContext,
   ) {
     const { job, tasks, pipelines } = instance;
     const { round, turn, stateId } = assignment;
@@ -147,7 +150,7 @@ export class Participant {
       state,
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
-    const values = decodeRequestCached(task.request, request);
+    const values = decodeRequestCached(task.request, request, frozenTensors);
     await this.#notifySharedModel(instance, task, values);
     const result = await engine.scope(
       (compute) => task.run(values, { ...client, compute }),

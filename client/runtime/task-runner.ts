@@ -80,6 +80,8 @@ function describeFailure(error: unknown, shareErrors = false): string {
  */
 export class TaskRunner {
   readonly transfers = new PayloadTransfers();
+  /** Frozen tensors have a cache of their own, which each round's requests cannot push them out of. */
+  readonly #frozenTransfers = new PayloadTransfers();
   readonly #mutex = new Mutex();
   /** Clients of a group may need the same download, which must be made only once. */
   readonly #downloading = new Mutex();
@@ -184,15 +186,18 @@ export class TaskRunner {
       this.#unacknowledged.get(assignment.id) ?? (await participant.roundStore.readAnswer(assignment.id));
     if (!answer) {
       if (!assignment.stage) onEvent?.({ ...eventFields, event: 'started' });
-      const request = await this.#downloading.runExclusive(() =>
-        this.transfers.fetch(transport, assignment.request as Payload, signal),
-      );
+      const { request, frozenTensors } = await this.#downloading.runExclusive(async () => ({
+        request: await this.transfers.fetch(transport, assignment.request as Payload, signal),
+        frozenTensors: assignment.frozen
+          ? await this.#frozenTransfers.fetch(transport, assignment.frozen, signal)
+          : undefined,
+      }));
       const warn = (message: string) => onEvent?.({ ...eventFields, event: 'warning', message });
       const onProgress = throttle(PROGRESS_INTERVAL_MS, (progress: StepProgress, disclosed?: StepProgress) => {
         task.disclosedProgress = disclosed;
         onEvent?.({ ...eventFields, ...progress, event: 'progress' });
       });
-      const context = { engine, signal, warn, onProgress };
+      const context = { engine, signal, frozenTensors, warn, onProgress };
       answer = await retryIfEngineLost(() => task.handler(request, context), warn).catch((error) => {
         signal.throwIfAborted();
         // A reported failure is final. After a machine fault, such as a full disk, the task may succeed on a retry.

@@ -89,6 +89,7 @@ def check_supported(job: dict[str, Any]) -> None:
         "secure aggregation": "secureAggregation" in privacy,
         "differential privacy": "dp" in privacy,
         f'"{compression}" compression': compression != "none",
+        "frozen tensors": "freeze" in job["train"],
         "validation rows": "validationFraction" in job["data"],
         "regression": job["data"]["task"] == "regression",
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),

@@ -1,6 +1,6 @@
 import type { RequestSource } from '../../federation/contract.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
-import { encodeRequestChunks } from '../../federation/wire.js';
+import { encodeRequestChunks, encodeSplitRequest } from '../../federation/wire.js';
 import type { Payload, Sent } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -24,6 +24,11 @@ export interface TaskRequest extends TaskRules {
   readonly fields: Fields;
   /** The same values for every member, or a function that gives each its own. */
   readonly values: RequestSource<Fields>;
+}
+
+interface RequestPayloads {
+  readonly request: Sent<Payload>;
+  readonly frozen?: Sent<Payload>;
 }
 
 /** Turns the tasks of one attempt at a round into assignments, and counts the round's traffic. */
@@ -58,7 +63,7 @@ export class TaskDispatcher {
     const { plainTask, turn, stage, clipNorm, noiseMultiplier, members, values } = taskRequest;
     const { roster, reports, setupDigest } = this.context;
     const { round } = this;
-    let sharedRequest: Sent<Payload> | undefined;
+    let sharedRequest: RequestPayloads | undefined;
     const getRequest = (client: string) => {
       if (typeof values === 'function') return this.#spoolRequest(taskRequest, values(client));
       sharedRequest ??= this.#spoolRequest(taskRequest, values);
@@ -66,20 +71,25 @@ export class TaskDispatcher {
     };
     return members.map((clientId) => {
       const task = plainTask && !reports.poolsScores(clientId) ? plainTask : taskRequest.task;
-      const request = getRequest(clientId);
+      const { request, frozen } = getRequest(clientId);
       this.traffic.bytesDown += request.size ?? 0;
       const stateId = this.stateIds.get(clientId) ?? roster.getStateId(clientId);
       const inputs = [setupDigest, round, turn, task, stage, clipNorm, clientId, request.digest, stateId];
       // A client may take a withdrawal as final, so a redraw must not ask under the same id.
       if (this.redraws > 0) inputs.push(this.redraws);
+      if (frozen) inputs.push(frozen.digest);
       const id = `${round}-${sha256Sync(JSON.stringify(inputs)).slice(0, 32)}`;
-      return { id, clientId, round, turn, task, stage, clipNorm, noiseMultiplier, request, stateId, summable };
+      return { id, clientId, round, turn, task, stage, clipNorm, noiseMultiplier, request, frozen, stateId, summable };
     });
   }
 
-  #spoolRequest({ task, fields }: TaskRequest, values: FieldValues<Fields>): Sent<Payload> {
+  #spoolRequest({ task, fields }: TaskRequest, values: FieldValues<Fields>): RequestPayloads {
+    const { job, spool } = this.context;
     try {
-      return this.context.spool.offer(encodeRequestChunks(fields, values));
+      // Clients of release 0.1.0 know no second payload, and cannot read a job with `train.freeze`.
+      if (!job.train.freeze) return { request: spool.offer(encodeRequestChunks(fields, values)) };
+      const { rest, frozen } = encodeSplitRequest(fields, values);
+      return { request: spool.offer(rest), frozen: frozen && spool.offer(frozen) };
     } catch (error) {
       if (error instanceof CoveyError && error.code === 'payload')
         throw new CoveyError('failed', `the request for "${task}" cannot be sent: ${error.message}`);

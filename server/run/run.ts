@@ -225,7 +225,10 @@ export class Run {
   /** Whether a payload is the final model, or the request of an open assignment of one of this owner's clients. */
   mayDownload(digest: string, owner: string): boolean {
     if (digest === this.#end?.model?.digest) return true;
-    const isRequestedBy = (client: string) => this.receiver.getAssignment(client)?.request?.digest === digest;
+    const isRequestedBy = (client: string) => {
+      const { request, frozen } = this.receiver.getAssignment(client) ?? {};
+      return request?.digest === digest || frozen?.digest === digest;
+    };
     return this.roster.getClients(owner).some(isRequestedBy);
   }
 
@@ -246,7 +249,9 @@ export class Run {
     this.buffer.onCommit();
     for (const [session, clients] of this.roster.groupBySession(new Set(involvedClients)))
       session.send(this.#buildSettlement(clients));
-    this.spool.keepOnly(new Set(this.buffer.assignments.flatMap(({ id, request }) => [id, request?.digest])));
+    this.spool.keepOnly(
+      new Set(this.buffer.assignments.flatMap(({ id, request, frozen }) => [id, request?.digest, frozen?.digest])),
+    );
   }
 
   /** Tells every client, now or when it next joins, that the run is over. */

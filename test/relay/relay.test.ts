@@ -83,6 +83,7 @@ test.each([
   ['scaffold', {}, true],
   ['fedavg', { compression: 'int8' }, true],
   ['fedavg', { privacy: { secureAggregation: true } }, false],
+  ['fedavg', { model: { name: 'mlp', hidden: [512] }, train: { freeze: 'fc1' } }, true],
   ['fedavg', { aggregation: 'median' }, false],
   ['fedpdm', {}, false],
 ])('%s with %j gives the same bits through two relays as with none', async (name, settings, addsUp) => {

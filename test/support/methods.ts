@@ -35,11 +35,15 @@ export const brief = {
 /** Keeps every payload that a client is sent or sends, decoded. */
 export const wiretap = (traffic) => (transport) => {
   let uploaded = [];
+  const frozenDigests = new Set();
   return {
     ...transport,
     async *join(request) {
       traffic.push({ up: JSON.parse(request.descriptionJson || 'null') });
       for await (const event of transport.join(request)) {
+        const frozen = event.assignment?.frozen;
+        if (frozen) frozenDigests.add(frozen.digest);
+        if (frozen?.content.length) traffic.push({ frozen: decodeTree(frozen.content) });
         if (event.assignment?.request.content.length)
           traffic.push({ down: decodeTree(event.assignment.request.content) });
         yield event;
@@ -53,7 +57,8 @@ export const wiretap = (traffic) => (transport) => {
       }
       // An asset, such as the public pool, is no tree.
       const bytes = Buffer.concat(chunks);
-      traffic.push(bytes.includes('"tree"') ? { down: decodeTree(bytes) } : { asset: request.digest });
+      if (frozenDigests.has(request.digest)) traffic.push({ frozen: decodeTree(bytes), isDownload: true });
+      else traffic.push(bytes.includes('"tree"') ? { down: decodeTree(bytes) } : { asset: request.digest });
     },
     upload(request) {
       uploaded.push(request.chunk);

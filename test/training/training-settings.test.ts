@@ -28,17 +28,40 @@ describe('train.freeze', () => {
     ...['fedavg', 'fedadam', 'scaffold', 'fedbuff', 'central'].map((name) => [name, 'classifier', 'bn1']),
     ...['fedprox', 'dpo', 'grpo', 'fedcollm'].map((name) => [name, 'language', '*.mlp']),
     ['t-mkr', 'ranking', 'entity'],
-  ])('under %s, what is frozen of a %s model stays as it was, and is in no reply', async (name, kind, freeze) => {
-    const { model, traffic, instance } = await run(name, kind, { rounds: 2, train: { freeze, optimizer: sgd(0.05) } });
-    const frozenNames = Object.keys(filterByRole(instance.model.tensors, 'frozen'));
-    const start = traffic.find(({ down }) => down?.weights).down.weights;
-    const changes = mapValues(subtract(model, start), (change) => norm({ change }));
-    expect(frozenNames.length).toBeGreaterThan(0);
-    expect(Object.keys(pickBy(changes, (change, tensor) => change > 0 && frozenNames.includes(tensor)))).toEqual([]);
-    expect(Math.max(...Object.values(changes))).toBeGreaterThan(0);
-    const sent = traffic.flatMap(({ up }) => Object.keys(collectTensors(up ?? {})));
-    expect(sent.length).toBeGreaterThan(0);
-    expect(sent.filter((path) => frozenNames.some((tensor) => path.endsWith(`/${tensor}`)))).toEqual([]);
+  ])(
+    'under %s, what is frozen of a %s model stays as it was, and is in no request or reply',
+    async (name, kind, freeze) => {
+      const { model, traffic, instance } = await run(name, kind, {
+        rounds: 2,
+        train: { freeze, optimizer: sgd(0.05) },
+      });
+      const frozenNames = Object.keys(filterByRole(instance.model.tensors, 'frozen'));
+      const start = {
+        ...traffic.find(({ down }) => down?.weights).down.weights,
+        ...traffic.find(({ frozen }) => frozen).frozen.weights,
+      };
+      const changes = mapValues(subtract(model, start), (change) => norm({ change }));
+      expect(frozenNames.length).toBeGreaterThan(0);
+      expect(Object.keys(pickBy(changes, (change, tensor) => change > 0 && frozenNames.includes(tensor)))).toEqual([]);
+      expect(Math.max(...Object.values(changes))).toBeGreaterThan(0);
+      const sent = traffic.flatMap(({ up, down }) => Object.keys(collectTensors(up ?? down ?? {})));
+      expect(sent.length).toBeGreaterThan(0);
+      expect(sent.filter((path) => frozenNames.some((tensor) => path.endsWith(`/${tensor}`)))).toEqual([]);
+    },
+  );
+
+  test('each client downloads the frozen tensors once in a run', async () => {
+    const { traffic } = await runMethod('fedavg', {
+      rounds: 4,
+      model: { name: 'mlp', hidden: [16] },
+      train: { freeze: 'fc1' },
+    });
+    const downloads = traffic.filter(({ frozen }) => frozen);
+    const expected = {
+      isDownload: true,
+      frozen: { weights: { 'fc1.weight': expect.anything(), 'fc1.bias': expect.anything() } },
+    };
+    expect(downloads).toEqual([expected, expected]);
   });
 
   test.each(fastBackends)('on %s, a frozen BatchNorm trains on its running statistics', async (backend) => {
