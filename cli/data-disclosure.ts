@@ -10,7 +10,7 @@ import { formatTable } from './format.js';
 /** What a site would tell the server about one column of its file, before round 1. */
 export interface ColumnDisclosure {
   readonly name: string;
-  readonly role: 'label' | 'feature' | 'entity' | 'left out';
+  readonly role: 'label' | 'feature' | 'entity' | 'time' | 'left out';
   /** Whether the server learns that the site has a column of this name. */
   readonly nameLeaves: boolean;
   readonly statistics?: ColumnStatistics;
@@ -38,7 +38,21 @@ export function listColumnDisclosures(data: Dataset, options: ReadOptions, share
     const column = { name, nameLeaves: nameLeaves && header[position] === name };
     const reason = reasons.get(name);
     if (name === '') return [];
+    // In a forecast the label's column is a feature too.
+    if (name === train.label && feature !== undefined)
+      return [labelColumn, { ...column, role: 'feature', statistics: description?.statistics.columns[feature] }];
     if (name === train.label) return labelColumn;
+    const flag = options.labelColumns?.find((each) => normalizeColumnName(each) === key);
+    if (flag !== undefined) {
+      const [, rows = 0] = labelColumn.statistics?.values.find(([value]) => value === flag) ?? [];
+      return {
+        ...column,
+        role: 'label',
+        note: sharesStatistics ? `that ${pluralize(rows, 'row')} have it` : undefined,
+      };
+    }
+    if (feature === undefined && key === normalizeColumnName(options.window?.time ?? ''))
+      return { ...column, role: 'time' };
     if (key === normalizeColumnName(options.entity ?? '')) return { ...column, role: 'entity' };
     if (feature === undefined) return { ...column, role: 'left out' };
     if (reason && reason !== 'absent')

@@ -3,6 +3,7 @@ import type { NamedBytes } from '../datasets/data-file.js';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
 import { loadPathOrRecords } from '../datasets/node/load.js';
+import { getObjective } from '../datasets/objectives/index.js';
 import { createReadOptions, type ReadOptions } from '../datasets/read-options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../datasets/schema.js';
@@ -84,7 +85,15 @@ function suggestImageModel([channels, height, width]: readonly number[]): string
  * When sites hold different labels, many local steps make their models drift apart. So on a table each client takes one
  * large step a round, and the server's optimizer does the rest. Image models need more steps than that.
  */
-function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: number): YamlMapping {
+function suggestTrainingSettings({ kind, shape, columns, objective }: DataSchema, rows: number): YamlMapping {
+  if (objective === 'segmentation') {
+    return {
+      rounds: 20,
+      method: 'fedavg',
+      model: 'unet',
+      train: { epochs: 2, batchSize: 4, optimizer: { name: 'adam', lr: 0.003 } },
+    };
+  }
   if (kind === 'image') {
     return {
       rounds: 20,
@@ -134,13 +143,19 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
   const hasNewMarkers = options.missingValues.length > job.data.missingValues.length;
   const byUser = table?.array && table.header.includes(LEAF_USER);
   const images = suggestImageKeys(data, options);
+  // Rare tags are no classes, and a job that listed the others would refuse the rows that have them.
+  const listsLabels = schema.objective === 'multilabel' ? job.data.labels !== undefined : schema.classes.length > 0;
   const rows = train.labels.length;
   const keys = {
     data: {
       path: job.data.path,
       label: schema.reading?.label,
-      task: schema.target ? 'regression' : 'classification',
-      labels: schema.classes.length > 0 ? schema.classes.map(toYamlLabel) : undefined,
+      task: getObjective(schema).name,
+      labels: listsLabels ? schema.classes.map(toYamlLabel) : undefined,
+      labelColumns: options.labelColumns,
+      labelSeparator: options.labelSeparator,
+      masks: options.masks,
+      window: options.window,
       entity: options.entity,
       features: table?.array ? undefined : columns?.features,
       ignore: ignore.length ? ignore : undefined,
@@ -175,9 +190,9 @@ export async function suggestJob(job: Job, source: Source): Promise<JobSuggestio
 const COMMENTS: Readonly<Record<string, string>> = {
   'data.path': 'For a simulation. A real site gives its own with: covey client --data',
   'data.label': 'The column to predict.',
-  'data.task': 'Classification, or regression.',
+  'data.task': 'One of classification, regression, multilabel and segmentation.',
   'data.labels': 'The classes. A site that has another is refused, so add any that this data lacks.',
-  'data.entity': 'Whose each row is. It never leaves a site, and nobody is in both the training and the test rows.',
+  'data.entity': 'Whose each row is. It never leaves a site. Rows are held out by it, unless they are a time series.',
   'data.features': 'Every site must have these, unless one has "optional: true". Types: number, category, text, date.',
   'data.ignore': 'Columns that are known and not used.',
   'data.scale': 'With robust, outliers do not set the scale of a column, and are clipped.',

@@ -238,6 +238,7 @@ program
   )
   .option('--data <path>', 'a file or a folder, which needs no labels or answers')
   .option('--probabilities', "add a column with each class's probability")
+  .option('--out <folder>', "where to write a segmentation model's masks")
   .option('--prompt <text>', 'one prompt, in place of --data')
   .option('--query <record>', "one query for a ranking model, as in --query '{ history: [a, b] }'")
   .option('--context <path>', 'the papers, products or documents to search, or the facts that are known')

@@ -16,6 +16,8 @@ const BAR_WIDTH = 24;
 const STATUS_METRICS = [
   'passAt1',
   'rewardAccuracy',
+  'dice',
+  'microF1',
   'accuracy',
   'accuracyMean',
   'rmse',

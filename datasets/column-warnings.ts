@@ -1,9 +1,10 @@
-import { pluralize } from '../shared/format.js';
+import { formatNameList, pluralize } from '../shared/format.js';
 import { total } from '../shared/math.js';
+import { countClasses, findRareClasses, normalizeTag } from './label-sets.js';
 import { findAbsentNames, type LeftOutColumn } from './layouts.js';
 import { computeMoments, computeRobustMoments } from './moments.js';
 import { createTypeLookup, type ReadOptions } from './read-options.js';
-import type { Dataset } from './rows.js';
+import { type Dataset, isWindowed, type Rows } from './rows.js';
 import type { DataSchema } from './schema.js';
 import { type ClientStatistics, listIdentifierColumns, looksLikeCounts } from './statistics.js';
 import { normalizeColumnName } from './tables/cells.js';
@@ -85,16 +86,44 @@ function countShared(values: readonly string[] = [], others: readonly string[] =
   return new Set(others.filter((value) => known.has(value))).size;
 }
 
+function listRareLabelWarnings(rows: Rows, options: ReadOptions): string[] {
+  const rare = [...findRareClasses(rows, options)];
+  if (rare.length === 0) return [];
+  return [
+    `${rows.source} has ${pluralize(rare.length, 'label')} too rare to report: ${formatNameList(rare)}. A label is learnt if it reaches data.minCount at any one site, or if data.labels lists it.`,
+  ];
+}
+
+/** A multi-label model ignores a label that it has no output for, and still uses the row. */
+export function listIgnoredLabelWarnings({ source, labels }: Rows, { objective, classes }: DataSchema): string[] {
+  if (objective !== 'multilabel') return [];
+  const known = new Set(classes.map(normalizeTag));
+  const ignored = [...countClasses(labels).keys()].filter((name) => !known.has(normalizeTag(name)));
+  return ignored.length > 0
+    ? [
+        `The model has no output for ${formatNameList(ignored)}, which ${source} has. Its rows count with their other labels.`,
+      ]
+    : [];
+}
+
+/** Whether some test window begins before some training window ends. */
+function overlapsInTime({ train, test }: Dataset): boolean {
+  if (!isWindowed(train) || !test || !isWindowed(test)) return false;
+  const lastEnd = train.origins.reduce((last, origin) => Math.max(last, train.windows.endOf(origin)), -Infinity);
+  return test.origins.some((origin) => test.windows.startOf(origin) <= lastEnd);
+}
+
 /** What the owner of some data should know of how it was read. It is never sent. */
 export function listReadingWarnings({ train, test }: Dataset, options: ReadOptions): string[] {
   if (train.kind !== 'table') {
     const keys = (['entity', 'features'] as const).filter(
       (key) => options[key] && !(key === 'entity' && train.entities),
     );
-    return keys.map((key) => `${train.source} is not a table, so data.${key} is not used.`);
+    const unusedKeys = keys.map((key) => `${train.source} is not a table, so data.${key} is not used.`);
+    return [...unusedKeys, ...listRareLabelWarnings(train, options)];
   }
   const { source, undeclared = [], absent = [] } = train;
-  const warnings = listOutlierWarnings(train, options);
+  const warnings = [...listOutlierWarnings(train, options), ...listRareLabelWarnings(train, options)];
   const testColumns = test?.kind === 'table' ? test.columns.map(({ name }) => name) : [];
   const onlyInTest = findAbsentNames(
     testColumns,
@@ -104,10 +133,13 @@ export function listReadingWarnings({ train, test }: Dataset, options: ReadOptio
   if (ignored.length > 0) warnings.push(`${source}: these columns are not used: ${quoteNames(ignored)}.`);
   if (absent.length > 0) warnings.push(`${source} lacks ${nameColumns(absent)}, so those values count as missing.`);
   const shared = countShared(train.entities, test?.entities);
-  if (shared > 0)
+  // A series may well be in both splits, so long as its test rows come later.
+  if (shared > 0 && !train.windows)
     warnings.push(
       `${source} shares ${pluralize(shared, 'value')} of "${options.entity}" with the test rows, so the metrics may be too good.`,
     );
+  if ((shared > 0 || !train.entities) && overlapsInTime({ train, test }))
+    warnings.push(`The test rows are not all later than those of ${source}, so the metrics may be too good.`);
   return warnings;
 }
 

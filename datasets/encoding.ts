@@ -1,7 +1,8 @@
 import { inputError } from '../shared/errors.js';
+import { total } from '../shared/math.js';
 import { getObjective } from './objectives/index.js';
 import type { EncodedLabels } from './objectives/objective.js';
-import type { DenseRows, Rows } from './rows.js';
+import { type DenseRows, isWindowed, type Rows } from './rows.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, findSchemaMismatch } from './schema.js';
 import { extractLayout } from './statistics.js';
 import { normalizeCategory, normalizeColumnName } from './tables/cells.js';
@@ -63,28 +64,35 @@ function createFeatureWriter(feature: FeatureSpec, column: TableColumn): Feature
 }
 
 function createTableWriter(
-  { columns, origins, placeOf }: TableRows,
+  { columns, origins, windows, placeOf }: TableRows,
   features: readonly FeatureSpec[],
 ): Examples['write'] {
   const columnsByName = new Map(columns.map((column) => [normalizeColumnName(column.name), column]));
+  const listSourceRows = () => (windows ? origins.flatMap((origin) => [...windows.listSteps(origin)]) : origins);
   const writers = features.map((feature) => {
     const column = columnsByName.get(normalizeColumnName(feature.name)) as TableColumn;
     const isNonNumeric = (sourceRow: number) =>
       Number.isNaN(column.numberAt(sourceRow)) && column.textAt(sourceRow) !== undefined;
-    const invalidRow = 'flagged' in feature && !column.numeric ? origins.find(isNonNumeric) : undefined;
+    const invalidRow = 'flagged' in feature && !column.numeric ? listSourceRows().find(isNonNumeric) : undefined;
     if (invalidRow === undefined) return createFeatureWriter(feature, column);
     throw inputError(
       `${placeOf(invalidRow)}, column "${column.name}": "${column.textAt(invalidRow)}" is not a ${feature.type}, and the model takes one here.`,
     );
   });
   const widths = features.map(encodedFeatureWidth);
+  const writeRow: FeatureWriter = (sourceRow, target, start) => {
+    for (let i = 0, offset = start; i < writers.length; offset += widths[i++]) writers[i](sourceRow, target, offset);
+  };
+  if (!windows) return (row, target, start) => writeRow(origins[row], target, start);
+  const stepWidth = total(widths);
   return (row, target, start) => {
-    for (let i = 0, offset = start; i < writers.length; offset += widths[i++]) writers[i](origins[row], target, offset);
+    for (const [step, sourceRow] of windows.listSteps(origins[row]).entries())
+      writeRow(sourceRow, target, start + step * stepWidth);
   };
 }
 
 /** The check throws an error that starts with `where`, for a label that does not fit. An empty one, as of a row to predict, fits. */
-export function createLabelEncoder(schema: DataSchema): (label: string, where: () => string) => void {
+export function createLabelCheck(schema: DataSchema): (label: string, where: () => string) => void {
   const findProblem = getObjective(schema).createLabelCheck(schema);
   return (label, where) => {
     const problem = label !== '' && findProblem(label);
@@ -92,11 +100,19 @@ export function createLabelEncoder(schema: DataSchema): (label: string, where: (
   };
 }
 
+/** A job that starts from a trained model keeps that model's schema, whatever its own `data.window` says. */
+function findWindowMismatch(rows: Rows, { reading }: DataSchema): string | undefined {
+  const length = isWindowed(rows) ? rows.windows.listSteps(rows.origins[0]).length : undefined;
+  if (length === reading?.window?.length || rows.labels.length === 0) return undefined;
+  const needed = reading?.window ? `windows of ${reading.window.length} steps` : 'single rows';
+  return `the model takes ${needed}, and data.window must say the same`;
+}
+
 /** Throws unless the rows fit the schema. */
 export function encodeRows(rows: Rows, schema: DataSchema): Examples {
-  const problem = findSchemaMismatch(extractLayout(rows), schema);
+  const problem = findSchemaMismatch(extractLayout(rows), schema) ?? findWindowMismatch(rows, schema);
   if (problem) throw inputError(`${rows.source} does not fit this run: ${problem}.`);
-  const checkLabel = createLabelEncoder(schema);
+  const checkLabel = createLabelCheck(schema);
   for (const [row, label] of rows.labels.entries())
     checkLabel(label, () => (rows.kind === 'table' ? rows.placeOf(rows.origins[row]) : rows.source));
   const objective = getObjective(schema);

@@ -1,12 +1,15 @@
 import { inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
 import { countElements } from '../shared/tensor/tensor.js';
+import { formatLabelSet, hasLabelSets, parseLabelSet } from './label-sets.js';
 import { findAbsentNames, listRequiredColumns } from './layouts.js';
+import { encodeRuns, IGNORED_PIXEL, MAX_MASK_CLASSES, type RunLengthMask } from './masks.js';
 import type { ReadOptions } from './read-options.js';
 import type { Rows } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { numberedNames } from './tables/column-roles.js';
 import { describeUndeclaredLabel } from './tables/contract-check.js';
+import { parseLabelList } from './tables/label-lists.js';
 import { flattenRecord, isList } from './tables/record-table-builder.js';
 import { TableBuilder } from './tables/table-builder.js';
 
@@ -31,6 +34,7 @@ const placeOf = (exampleNumber: number) => `Example ${exampleNumber}`;
 export class ExampleCollector {
   readonly #images: Float32Array[] = [];
   readonly #labels: string[] = [];
+  readonly #masks: RunLengthMask[] = [];
   /** The first example fixes a table's columns. */
   #table: { builder: TableBuilder; names: string[]; array: boolean } | undefined;
 
@@ -46,8 +50,7 @@ export class ExampleCollector {
     if (!isRecord(example)) throw makeError('it must be an object');
     const { features } = example;
     const { shape } = this.featureLayout;
-    if (shape && isList(features))
-      this.#addImage(features, example.label, countElements(shape), makeError, validateLabel);
+    if (shape && isList(features)) this.#addImage(features, example, shape, makeError, validateLabel);
     else this.#addRow(example, exampleNumber, makeError, validateLabel);
   }
 
@@ -58,28 +61,62 @@ export class ExampleCollector {
     if (this.#table) return { ...this.#table.builder.finish(), array: this.#table.array };
     if (!shape) throw inputError(`${source} has no examples.`);
     const write = (row: number, target: Float32Array, offset: number) => target.set(this.#images[row], offset);
-    return { source, kind: 'image', shape, labels: [...this.#labels], write };
+    return {
+      source,
+      kind: 'image',
+      shape,
+      labels: [...this.#labels],
+      write,
+      ...(this.#masks.length > 0 && { masks: [...this.#masks] }),
+    };
   }
 
   #addImage(
     features: ArrayLike<unknown>,
-    rawLabel: unknown,
-    size: number,
+    example: RawExample,
+    shape: readonly number[],
     makeError: ErrorFactory,
     validateLabel?: LabelValidator,
   ): void {
+    const size = countElements(shape);
     if (features.length !== size) throw makeError(`it has ${features.length} features, and needs ${size}`);
     const pixels = Float32Array.from(features, (value) => (typeof value === 'number' ? value : Number.NaN));
     const invalidIndex = pixels.findIndex((value) => !Number.isFinite(value));
     if (invalidIndex >= 0) throw makeError(`feature ${invalidIndex + 1} is not a finite number`);
-    const label = this.options.unlabelled ? '' : String(rawLabel ?? '');
-    if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw makeError('it has no "label"');
-    const { labels } = this.options;
-    if (label && labels && !labels.includes(label))
-      throw makeError(describeUndeclaredLabel(label, labels).slice(0, -1));
+    const { task, labels, unlabelled } = this.options;
+    const mask = task === 'segmentation' && !unlabelled ? this.#parseMask(example.mask, shape, makeError) : undefined;
+    const label = mask ? formatLabelSet(mask.classes) : this.#parseImageLabel(example.label, makeError);
+    const classes = hasLabelSets(task) ? parseLabelSet(label) : [label];
+    const undeclared = labels && classes.find((name) => !labels.includes(name));
+    if (undeclared) throw makeError(describeUndeclaredLabel(undeclared, labels).slice(0, -1));
     validateLabel?.(label);
     this.#images.push(pixels);
     this.#labels.push(label);
+    if (mask) this.#masks.push(mask);
+  }
+
+  #parseImageLabel(label: unknown, makeError: ErrorFactory): string {
+    const { task, unlabelled, labelSeparator } = this.options;
+    if (unlabelled) return '';
+    if (task === 'multilabel' && label !== undefined) {
+      const parsed = parseLabelList(label, labelSeparator);
+      if ('problem' in parsed) throw makeError(`in "label", ${parsed.problem.slice(0, -1)}`);
+      return formatLabelSet(parsed.labels);
+    }
+    if (['', 'NaN'].includes(String(label ?? ''))) throw makeError('it has no "label"');
+    return String(label);
+  }
+
+  #parseMask(mask: unknown, shape: readonly number[], makeError: ErrorFactory): RunLengthMask {
+    const pixels = countElements(shape.slice(1));
+    const { ignore = IGNORED_PIXEL } = this.options.masks ?? {};
+    const isClass = (value: unknown) =>
+      value === ignore || (Number.isInteger(value) && (value as number) >= 0 && (value as number) < MAX_MASK_CLASSES);
+    if (!isList(mask) || mask.length !== pixels || !Array.from(mask).every(isClass))
+      throw makeError(
+        `its "mask" must list a class from 0 to ${MAX_MASK_CLASSES - 1} for each of its ${pixels} pixels`,
+      );
+    return encodeRuns(mask as ArrayLike<number>, ignore);
   }
 
   #addRow(example: RawExample, exampleNumber: number, makeError: ErrorFactory, validateLabel?: LabelValidator): void {
@@ -95,7 +132,9 @@ export class ExampleCollector {
       typesFromFirstRow: true,
       placeOf,
     };
-    const builder = this.#table?.builder ?? new TableBuilder(layout, array ? { ...options, label: 'label' } : options);
+    const builder =
+      this.#table?.builder ??
+      new TableBuilder(layout, array ? { ...options, label: 'label', labelColumns: undefined } : options);
     const byKey = new Map([...cells].map(([name, cell]) => [normalizeColumnName(name), cell]));
     const missingName = names.find(
       (name) => byKey.get(normalizeColumnName(name)) === undefined && this.#isRequired(name),
@@ -111,7 +150,11 @@ export class ExampleCollector {
 
   /** The first example's fields, and any optional features that it lacks. */
   #listColumns(fields: string[]): string[] {
-    const { only, features = [] } = this.options;
+    const { only, features = [], window, entity } = this.options;
+    if (only && window) {
+      const ownEntity = entity && findAbsentNames([entity], fields).length === 0 ? [entity] : [];
+      return [...only, ...findAbsentNames([window.time], only), ...ownEntity];
+    }
     if (only) return [...only];
     const optional = features.filter((feature) => feature.optional).map(({ name }) => name);
     return [...fields, ...findAbsentNames(optional, fields)];
@@ -127,7 +170,7 @@ export class ExampleCollector {
   #extractCells(example: RawExample, makeError: ErrorFactory): Map<string, unknown> {
     const { features, label } = example;
     const { only, ignore } = this.options;
-    if (!isList(features)) return flattenRecord(example, (name) => ignore.includes(name));
+    if (!isList(features)) return flattenRecord(example, (name) => ignore.includes(name), this.options);
     const names =
       this.featureLayout.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numberedNames('x', features.length);
     if (features.length !== names.length || names.length === 0)

@@ -1,7 +1,8 @@
 import * as z from 'zod';
+import { SettingError } from '../shared/settings.js';
 import { imageSideSchema, resizeSchema } from './images/resize-options.js';
 import { OBJECTIVE_NAMES } from './objectives/names.js';
-import { normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
+import { normalizeCategory, normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 
 /** YAML reads a column named 2024 as a number. */
 export const nameSchema = z.preprocess(
@@ -25,6 +26,23 @@ const featureDeclarationSchema = z.strictObject({
 
 export type ColumnType = z.output<typeof columnTypeSchema>;
 export type FeatureDeclaration = z.output<typeof featureDeclarationSchema>;
+
+const windowSchema = z.strictObject({
+  /** The column that orders the rows of a series. */
+  time: nameSchema,
+  /** The number of steps that the model sees. */
+  length: z.int().min(1).max(65536),
+  /** How many steps after the last of those the label is. From 1 on, the label's own past is an input. */
+  horizon: z.int().nonnegative(),
+  /** The steps from one window to the next. By default 1. */
+  stride: z.int().positive().optional(),
+  /** No window spans a step that is longer than this many usual ones. By default 1.5. */
+  maxGap: z.number().min(1).optional(),
+});
+
+export type WindowOptions = z.output<typeof windowSchema>;
+
+const maskValueSchema = z.int().min(0).max(65535);
 
 /** The keys of a job's `data` that say how a client reads its files, and how the clients then agree on a schema. */
 export const readOptionsSchema = z.object({
@@ -77,6 +95,19 @@ export const readOptionsSchema = z.object({
     .optional(),
   /** Whether 01/02/2024 is the first of February. */
   dayFirst: z.boolean().optional(),
+  /** For multi-label data: a column of 0 and 1 for each label, in the order of the model's outputs. */
+  labelColumns: z
+    .array(nameSchema)
+    .min(2)
+    .refine((names) => areDistinct(names.map(normalizeColumnName)), 'a column is listed twice.')
+    .optional(),
+  /** For multi-label data: what stands between the labels in the label column. By default `|`, `;` or `,`. */
+  labelSeparator: z.string().min(1).max(8).optional(),
+  /** For segmentation: the value of pixels that have no label, and the grey from which a pixel is foreground. */
+  masks: z
+    .strictObject({ ignore: maskValueSchema.optional(), threshold: maskValueSchema.min(1).optional() })
+    .optional(),
+  window: windowSchema.optional(),
 });
 
 export type ReadOptions = z.output<typeof readOptionsSchema> & {
@@ -96,23 +127,51 @@ export type ReadOptions = z.output<typeof readOptionsSchema> & {
   readonly allowsMixedColumns?: boolean;
 };
 
+/** Whether the label's own past is one of the model's inputs. */
+export const isLabelAnInput = ({ window, task }: ReadOptions) => Boolean(window?.horizon) && task !== 'multilabel';
+
 /**
  * The declared features, as the job's other keys amend them: `types` changes or adds one, and a column that is ignored or
  * has another role is none. So `--set data.ignore=[age]` works on any job.
  */
 function amendFeatures(features: readonly FeatureDeclaration[], options: ReadOptions): FeatureDeclaration[] {
-  const { types, ignore, label, entity } = options;
+  const { types, ignore, label, labelColumns = [], entity } = options;
   const byName = new Map(features.map((feature) => [normalizeColumnName(feature.name), feature]));
   for (const [name, type] of Object.entries(types))
     byName.set(normalizeColumnName(name), { name, ...byName.get(normalizeColumnName(name)), type });
-  for (const name of [...ignore, label, entity]) if (name) byName.delete(normalizeColumnName(name));
+  for (const name of [...ignore, !isLabelAnInput(options) && label, ...labelColumns, entity])
+    if (name) byName.delete(normalizeColumnName(name));
   return [...byName.values()].map((feature) => ({ ...feature, name: normalizeText(feature.name) }));
+}
+
+const TASKS_BY_KEY = { labelColumns: 'multilabel', labelSeparator: 'multilabel', masks: 'segmentation' } as const;
+
+/** The task that the options name or imply. Throws if they contradict each other. */
+function decideTask(options: ReadOptions): ReadOptions['task'] {
+  let { task } = options;
+  for (const [key, needed] of Object.entries(TASKS_BY_KEY)) {
+    if (options[key as keyof typeof TASKS_BY_KEY] === undefined) continue;
+    if (task !== 'auto' && task !== needed)
+      throw new SettingError(['data', key], `it is for the task ${needed}, and this job's is ${task}.`);
+    task = needed;
+  }
+  if (options.labelColumns && (options.label || options.labelSeparator))
+    throw new SettingError(
+      ['data', 'labelColumns'],
+      'data.label and data.labelSeparator are for a single column. Remove them.',
+    );
+  if (options.labelColumns && options.labels && String(options.labels) !== String(options.labelColumns))
+    throw new SettingError(['data', 'labels'], 'the labels are those of data.labelColumns. Remove it.');
+  if (task === 'multilabel' && !areDistinct(options.labels?.map(normalizeCategory) ?? []))
+    throw new SettingError(['data', 'labels'], 'two differ only in letter case, which does not tell tags apart.');
+  return options.labels && task === 'auto' ? 'classification' : task;
 }
 
 /** Fills in the defaults, and what follows from `labels` and `features`. */
 export function createReadOptions(overrides: Partial<ReadOptions> = {}): ReadOptions {
   const options = { ...overrides, ...readOptionsSchema.parse(overrides) };
-  if (options.labels && options.task === 'auto') options.task = 'classification';
+  options.task = decideTask(options);
+  if (options.labelColumns) options.labels = options.labelColumns;
   if (!options.features) return options;
   const features = amendFeatures(options.features, options);
   return { ...options, features, types: Object.fromEntries(features.map(({ name, type }) => [name, type])) };

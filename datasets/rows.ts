@@ -1,8 +1,10 @@
 import { range } from '../shared/math.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
+import type { RunLengthMask } from './masks.js';
 import type { RankingDataset } from './ranking/dataset.js';
 import type { LabelledRows } from './rows-interface.js';
-import type { TableRows } from './tables/table-types.js';
+import type { TableRows, Windows } from './tables/table-types.js';
+import { splitByTime } from './tables/windows.js';
 import type { TextRows } from './text-records.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;
@@ -18,6 +20,8 @@ export interface DenseRows extends LabelledRows {
   readonly largestSample?: number;
   /** The column that the labels came from, if a table lists the images. */
   readonly label?: string;
+  /** In segmentation, each image's mask. Its label then lists the classes that occur in that. */
+  readonly masks?: readonly RunLengthMask[];
   /** Writes one example's features into `target`, which is zeroed, from `offset` on. */
   write(row: number, target: Float32Array, offset: number): void;
 }
@@ -34,6 +38,9 @@ export interface Dataset<R extends AnyRows = Rows> {
   readonly validation?: R;
 }
 
+export const isWindowed = (rows: AnyRows): rows is TableRows & { windows: Windows } =>
+  rows.kind === 'table' && rows.windows !== undefined;
+
 /** Rows keep their features in one of three ways: as indices into a table, behind a writer, or as records. */
 function subsetFeatures(rows: AnyRows, indices: readonly number[]) {
   switch (rows.kind) {
@@ -41,7 +48,10 @@ function subsetFeatures(rows: AnyRows, indices: readonly number[]) {
       return { origins: indices.map((row) => rows.origins[row]) };
     case 'image':
     case 'text':
-      return { write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset) };
+      return {
+        write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset),
+        ...(rows.masks && { masks: indices.map((row) => rows.masks?.[row]) }),
+      };
     default:
       return { records: indices.map((row) => rows.records[row]) };
   }
@@ -90,13 +100,17 @@ function drawEntityRows(entities: readonly string[], count: number, random: Seed
 
 /**
  * Sets a random share aside for testing, unless the data came with a test split. At least one row stays for training,
- * and an entity's rows stay together.
+ * and an entity's rows stay together. Of windows over a time series, it takes the latest.
  */
 export function holdOut<R extends AnyRows>(data: Dataset<R>, fraction: number, random: SeededRandom): Dataset<R> {
   const { labels, entities } = data.train;
   const size = labels.length;
   const count = Math.min(Math.round(size * fraction), size - 1);
   if (data.test || count === 0) return data;
+  if (isWindowed(data.train)) {
+    const split = splitByTime(data.train.origins, data.train.windows, count);
+    return split ? { train: subsetRows(data.train, split.train), test: subsetRows(data.train, split.test) } : data;
+  }
   if (entities) {
     const testRows = drawEntityRows(entities, count, random);
     return splitRowsBy(data.train, (row) => testRows.has(row));

@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
-import { compareNames } from '../shared/objects.js';
+import { compareNames, pickBy } from '../shared/objects.js';
+import { compareClasses, hasLabelSets, normalizeTag, parseLabelSet } from './label-sets.js';
 import { findAbsentNames, findLayoutMismatch, leftOutColumnSchema } from './layouts.js';
+import { MAX_MASK_CLASSES } from './masks.js';
 import { OBJECTIVE_NAMES } from './objectives/names.js';
 import {
   type ColumnType,
@@ -50,6 +52,22 @@ const featureSchema = z.discriminatedUnion('type', [
   z.object({ ...columnFields, type: z.literal('text'), buckets: z.int().positive() }),
 ]);
 
+const readingSchema = readOptionsSchema.pick({
+  label: true,
+  columns: true,
+  encoding: true,
+  sheet: true,
+  decimal: true,
+  missing: true,
+  missingValues: true,
+  dayFirst: true,
+  labelColumns: true,
+  labelSeparator: true,
+  masks: true,
+  window: true,
+  entity: true,
+});
+
 /** What all clients must agree on before a model can be built. */
 export const dataSchema = z.object({
   kind: z.enum(dataKinds),
@@ -74,18 +92,7 @@ export const dataSchema = z.object({
   /** Why some of those are. The others have no numbers, text or recurring values. */
   leftOut: z.array(leftOutColumnSchema).optional(),
   /** How to read new rows for prediction. Its `columns` are the first client's header. */
-  reading: readOptionsSchema
-    .pick({
-      label: true,
-      columns: true,
-      encoding: true,
-      sheet: true,
-      decimal: true,
-      missing: true,
-      missingValues: true,
-      dayFirst: true,
-    })
-    .optional(),
+  reading: readingSchema.optional(),
 });
 
 export type FeatureSpec = z.output<typeof featureSchema>;
@@ -119,9 +126,12 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
     // Every row gets its prediction.
     missing: schema.reading?.missing === 'refuse' ? 'refuse' : 'fill',
     unlabelled: true,
+    task: schema.objective,
+    // The classes say what a mask's value 255 stands for.
+    labels: schema.objective === 'segmentation' ? schema.classes : undefined,
     only: features.map((feature) => feature.name),
     features: schema.columns && features.map(({ name, type, optional }) => ({ name, type, optional })),
-    image: readOptionsSchema.shape.image.safeParse(schema.shape).data,
+    image: schema.columns ? undefined : readOptionsSchema.shape.image.safeParse(schema.shape).data,
     imageBits: schema.imageBits,
     resize: schema.resize,
   });
@@ -130,11 +140,16 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
 export const unknownLabelMessage = (label: string, { classes }: DataSchema) =>
   `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
 
-/** The distinct labels that are none of the schema's classes. Regression has no classes, and takes any label. */
-export function findUnknownLabels(labels: readonly string[], { classes }: Pick<DataSchema, 'classes'>): string[] {
-  if (classes.length === 0) return [];
+/** The distinct labels that are none of the schema's classes. Regression and multi-label data take any label. */
+export function findUnknownLabels(
+  labels: readonly string[],
+  { classes, objective }: Pick<DataSchema, 'classes' | 'objective'>,
+): string[] {
+  if (classes.length === 0 || objective === 'multilabel') return [];
   const known = new Set(classes.map(normalizeLabel));
-  return [...new Set(labels)].filter((label) => label !== '' && !known.has(normalizeLabel(label)));
+  const listClasses = (label: string) => (hasLabelSets(objective) ? parseLabelSet(label) : [label]);
+  const isUnknown = (name: string) => name !== '' && !known.has(normalizeLabel(name));
+  return [...new Set(labels)].filter((label) => listClasses(label).some(isUnknown));
 }
 
 /** Explains why a client's data description does not fit the agreed schema, or returns undefined. */
@@ -146,7 +161,10 @@ export function findSchemaMismatch(
   const { kind, shape, columns, unused, reading } = schema;
   const agreed = { kind, shape, columns: columns?.map((each) => each.name), label: reading?.label || undefined };
   const labels = local.statistics?.labels.values.map(([label]) => label) ?? [];
-  const [unknown] = skipsUnknownLabels ? [] : findUnknownLabels(labels, schema);
+  const [unknown] =
+    skipsUnknownLabels || schema.objective === 'multilabel'
+      ? []
+      : findUnknownLabels(labels, { classes: schema.classes });
   return (
     findLayoutMismatch(local, agreed, unused) ??
     (unknown === undefined ? undefined : unknownLabelMessage(unknown, schema))
@@ -280,11 +298,31 @@ function inferClasses({ kind, statistics }: ClientStatistics, task: ReadOptions[
 /** A site with a few rows cannot tell class codes from measurements. Sites with this fraction of all rows overrule it. */
 const DECIDING_FRACTION = 0.8;
 
-function inferLabels(merged: ClientStatistics, options: ReadOptions): Pick<DataSchema, 'classes' | 'target'> {
+function inferSetClasses({ values }: ColumnStatistics, { task }: ReadOptions): string[] {
+  const classes = mergeSpellings(values, normalizeTag)
+    .map(([name]) => name)
+    .sort(compareClasses);
+  const limit = task === 'segmentation' ? MAX_MASK_CLASSES : MAX_CLASSES;
+  if (classes.length > limit) throw inputError(`The data has ${classes.length} labels, and the limit is ${limit}.`);
+  if (classes.length >= 2) return classes;
+  if (task === 'segmentation')
+    throw inputError(
+      'The masks have fewer than two values, so there is nothing to learn. Their transparency is not read.',
+    );
+  throw inputError(
+    'Fewer than two labels recur in enough rows of a site. Check data.label and data.labelSeparator, or list them in data.labels.',
+  );
+}
+
+function inferLabels(
+  merged: ClientStatistics,
+  options: ReadOptions,
+): Pick<DataSchema, 'objective' | 'classes' | 'target'> {
   const { task } = options;
   const { labels } = merged.statistics;
   const { numbers, strings, values } = labels;
   if (numbers + strings === 0) return { classes: [] };
+  if (hasLabelSets(task)) return { objective: task, classes: options.labels ?? inferSetClasses(labels, options) };
   if (options.labels) return { classes: options.labels };
   const listedRows = total(values.map(([, rows]) => rows));
   const hasUnlistedLabels = listedRows < numbers + strings;
@@ -307,6 +345,8 @@ function inferLabels(merged: ClientStatistics, options: ReadOptions): Pick<DataS
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header } = merged;
   const labels = inferLabels(merged, options);
+  const { labelColumns, labelSeparator, masks, window, entity } = options;
+  const labelReading = pickBy({ labelColumns, labelSeparator, masks }, (value) => value !== undefined);
   if (kind !== 'table')
     return {
       kind,
@@ -314,13 +354,14 @@ export function buildSchema(merged: ClientStatistics, options: ReadOptions): Dat
       ...labels,
       ...(options.imageBits && { imageBits: options.imageBits }),
       ...(options.resize && { resize: options.resize }),
+      ...(labels.objective && { reading: { ...readingSchema.parse({ label: options.label }), ...labelReading } }),
     };
   const features = inferFeatures(merged, options);
   const { decimal, missing, missingValues, dayFirst } = options;
   const columns = header?.map((each, position) => each || unnamedColumn(position)) ?? merged.columns;
   return {
     kind,
-    shape: [total(features.columns.map(encodedFeatureWidth))],
+    shape: [...(window ? [window.length] : []), total(features.columns.map(encodedFeatureWidth))],
     ...labels,
     ...features,
     reading: {
@@ -332,6 +373,8 @@ export function buildSchema(merged: ClientStatistics, options: ReadOptions): Dat
       dayFirst,
       encoding: options.encoding,
       sheet: options.sheet,
+      ...labelReading,
+      ...(window && { window, entity }),
     },
   };
 }

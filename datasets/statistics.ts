@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
+import { countClasses, findRareClasses, hasLabelSets, normalizeTag } from './label-sets.js';
 import { type DataLayout, layoutSchema, mergeLayouts } from './layouts.js';
 import { computeMoments, computeRobustMoments } from './moments.js';
 import { type ColumnType, createTypeLookup, type ReadOptions } from './read-options.js';
@@ -54,7 +55,10 @@ export type DataStatistics = z.output<typeof statisticsSchema>;
 export type DataDescription = z.output<typeof descriptionSchema>;
 export type ClientStatistics = DataLayout & { readonly statistics: DataStatistics };
 
-type StatisticsOptions = Pick<ReadOptions, 'task' | 'minCount' | 'types' | 'features' | 'label' | 'labels' | 'scale'>;
+type StatisticsOptions = Pick<
+  ReadOptions,
+  'task' | 'minCount' | 'types' | 'features' | 'label' | 'labels' | 'scale' | 'window'
+>;
 
 /** Returns nothing if the JSON is missing or malformed. */
 export function parseDescription(json: string): DataDescription | undefined {
@@ -93,11 +97,11 @@ export const sortByFrequency = (counts: Iterable<[string, number]>) =>
   [...counts].sort(([a, first], [b, second]) => second - first || compareNames(a, b));
 
 /** Adds up values that differ only in letter case, under their commonest spelling. */
-export function mergeSpellings(counts: Iterable<[string, number]>): [string, number][] {
+export function mergeSpellings(counts: Iterable<[string, number]>, toKey = normalizeCategory): [string, number][] {
   const merged = new Map<string, [string, number]>();
   for (const [value, rows] of sortByFrequency(counts)) {
-    const [spelling, earlierRows] = merged.get(normalizeCategory(value)) ?? [value, 0];
-    merged.set(normalizeCategory(value), [spelling, earlierRows + rows]);
+    const [spelling, earlierRows] = merged.get(toKey(value)) ?? [value, 0];
+    merged.set(toKey(value), [spelling, earlierRows + rows]);
   }
   return sortByFrequency(merged.values());
 }
@@ -203,6 +207,29 @@ function checkLabelsMayLeave(train: Rows, labels: readonly string[], options: St
     );
 }
 
+/** For rows that have several classes each, `values` has the number of training rows with each class. */
+function computeLabelSetStatistics(
+  train: Rows,
+  allLabels: readonly string[],
+  options: StatisticsOptions,
+): ColumnStatistics {
+  const counts = countClasses(train.labels);
+  const rare = findRareClasses(train, options);
+  // A tag that only test rows have is as rare as can be.
+  const mayBeAbsent = options.task !== 'multilabel' || options.labels;
+  const classes = [...(mayBeAbsent ? countClasses(allLabels) : counts).keys()].filter((name) => !rare.has(name));
+  if (classes.length > MAX_CLASSES)
+    throw inputError(
+      `${train.source} has ${classes.length} labels, and the limit is ${MAX_CLASSES}. Raise data.minCount.`,
+    );
+  checkLabelsMayLeave(train, classes, options);
+  const values = mergeSpellings(
+    classes.map((name) => [name, counts.get(name) ?? 0]),
+    normalizeTag,
+  );
+  return { ...emptyColumnStatistics(), strings: train.labels.length, values };
+}
+
 /**
  * A model needs an output for each class, so no label is withheld as rare. A label that only test rows have is listed
  * with a count of 0.
@@ -211,6 +238,7 @@ function computeLabelStatistics({ train, test, validation }: Dataset, options: S
   const task = options.labels ? 'classification' : options.task;
   const allLabels = train.labels.concat(test?.labels ?? [], validation?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
+  if (hasLabelSets(options.task)) return computeLabelSetStatistics(train, allLabels, options);
   const numeric = allLabels.every((label) => Number.isFinite(Number(label)));
   const statistics = {
     ...emptyColumnStatistics(),
@@ -236,6 +264,8 @@ function computeLabelStatistics({ train, test, validation }: Dataset, options: S
 /** One client's statistics, of its training rows. */
 export function computeStatistics(data: Dataset, options: StatisticsOptions): ClientStatistics {
   const { train } = data;
+  if (train.kind !== 'table' && options.window)
+    throw inputError(`data.window needs a table, and ${train.source} is not one.`);
   const statistics = { rows: train.labels.length, labels: computeLabelStatistics(data, options), columns: [] };
   if (train.kind !== 'table') return { ...extractLayout(train), statistics };
   const leftOut = listIdentifierColumns(train, options);

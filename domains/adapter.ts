@@ -169,7 +169,7 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   initialWeights(job: Job, model: D['model']): Tensors | Promise<Tensors>;
 
   /** What the model will pass over in these rows. It is for whoever holds them, and is never sent. */
-  listDataWarnings?(rows: Rows, model: D['model']): string[];
+  listDataWarnings?(rows: Rows, model: D['model'], schema?: D['schema']): string[];
   /** Throws unless the model can be trained and scored on this data. */
   checkData(data: D['data'], model: D['model']): void;
   /** What it takes to score these rows, or to train on them. Models of a kind that has no estimate are never refused. */

@@ -1,3 +1,4 @@
+import type { DataSchema } from '../datasets/schema.js';
 import type { Domain, Setup } from '../federation/contract.js';
 import { omitWeightSource } from '../federation/job.js';
 import type { ClassifierOptions } from '../models/classifiers/zoo.js';
@@ -15,6 +16,8 @@ import {
 
 export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
+/** A reader of format 1 would take a model with masks, several labels or windows for an ordinary classifier. */
+const STRUCTURED_DATA_FORMAT = '2';
 
 /** A saved model's files, by their paths within its folder. The first holds the weights. */
 export type ModelFiles = Readonly<Record<string, Uint8Array>>;
@@ -25,9 +28,12 @@ export interface TrainedWeights {
   readonly model?: ClassifierOptions;
 }
 
-export const buildFileMetadata = ({ job }: Setup<unknown, Domain>) => ({
+const chooseFormat = ({ objective, reading }: Partial<DataSchema>) =>
+  objective || reading?.window ? STRUCTURED_DATA_FORMAT : MODEL_FORMAT;
+
+export const buildFileMetadata = ({ job, schema }: Setup<unknown, Domain>) => ({
   format: 'pt',
-  covey: MODEL_FORMAT,
+  covey: chooseFormat(schema as Partial<DataSchema>),
   method: JSON.stringify(job.method),
 });
 
@@ -62,7 +68,7 @@ export function decodeTensorFile(bytes: Uint8Array, source: string) {
 export function decodeModelFile(bytes: Uint8Array, source: string) {
   const file = decodeTensorFile(bytes, source);
   const { covey } = file.metadata;
-  if (covey === MODEL_FORMAT) return file;
+  if (covey === MODEL_FORMAT || covey === STRUCTURED_DATA_FORMAT) return file;
   throw inputError(`${source} ${covey ? `has format ${covey}, from a newer Covey` : 'was not written by Covey'}.`);
 }
 

@@ -58,7 +58,17 @@ export function buildChartData({ history }: RunReport): ChartData[] {
     {
       title: 'Error',
       formatValue: formatNumber,
-      lines: metricLines({ ...pooledAndMean('rmse', 'RMSE'), mae: 'MAE', validationRmse: 'RMSE, validation' }),
+      lines: metricLines({
+        ...pooledAndMean('rmse', 'RMSE'),
+        mae: 'MAE',
+        validationRmse: 'RMSE, validation',
+        persistenceRmse: 'RMSE of persistence',
+      }),
+    },
+    {
+      title: 'Overlap',
+      formatValue: formatNumber,
+      lines: metricLines({ dice: 'Dice', iou: 'IoU', microF1: 'micro F1' }),
     },
     {
       title: 'Loss',

@@ -1,4 +1,5 @@
 import type { TestScores } from '../../datasets/objectives/test-sums.js';
+import type { DataSchema } from '../../datasets/schema.js';
 import { readSavedClassifier } from '../../domains/classification/node/open-classifier.js';
 import { evaluateFile } from '../../domains/classification/node/saved-model.js';
 import { isSavedClassifier } from '../../domains/node/index.js';
@@ -11,7 +12,7 @@ import { startServer } from '../../server/server.js';
 import { checkRunHasModel } from '../../server/storage/run-files.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
-import { isRecord } from '../../shared/objects.js';
+import { isRecord, pickBy } from '../../shared/objects.js';
 import type { Output } from '../output.js';
 import { formatResultTables, formatScoreTables, type MethodResult } from '../result-tables.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';
@@ -41,6 +42,14 @@ async function readSiteSettings(output: Output, folder: string) {
   };
 }
 
+/** With no run to go by: the keys of `data` by which sites find the model's labels. */
+function listLabelKeys({ objective, classes, reading }: DataSchema) {
+  const { label, labelColumns, labelSeparator, masks, window, entity } = reading ?? {};
+  const labels = objective === 'segmentation' ? classes : undefined;
+  const keys = { label, task: objective, labels, labelColumns, labelSeparator, masks, window, entity };
+  return pickBy(keys, (value) => value !== undefined);
+}
+
 /** The keys of `overrides` win, at any depth, unless they are undefined. */
 function mergeSettings(base: unknown, overrides: unknown): unknown {
   if (!isRecord(base) || !isRecord(overrides)) return overrides ?? base;
@@ -64,7 +73,7 @@ async function evaluateLocally(output: Output, model: string, data: string, flag
 async function evaluateAcrossSites(output: Output, model: string, flags: EvaluateFlags): Promise<Evaluation> {
   const { label, positive, threshold } = flags;
   const { path, schema } = await readSavedClassifier(model);
-  const base = isRunFolder(model) ? await readSiteSettings(output, model) : { data: { label: schema.reading?.label } };
+  const base = isRunFolder(model) ? await readSiteSettings(output, model) : { data: listLabelKeys(schema) };
   const { written, locate } = await readJobFile(undefined, flags.set ?? [], 'deployment');
   const fixed = { method: 'evaluate', model: { from: path }, data: { label }, evaluate: { positive, threshold } };
   try {

@@ -18,7 +18,8 @@ function describeInputs({ kind, shape, columns, maxTokens }: OnnxExport['inputs'
     return `"input_ids" and "attention_mask" from the checkpoint's tokenizer, of shape [batch, time], with a time of at most ${maxTokens}`;
   if (kind !== 'table')
     return `"input", of shape [batch, ${shape.join(', ')}]${kind === 'image' ? ', with pixels in 0..1' : ''}`;
-  const names = formatNameList(columns.map(({ name }) => name));
+  const eachStep = shape.length > 1 ? `, at each of a window's ${shape[0]} steps` : '';
+  const names = formatNameList(columns.map(({ name }) => name)) + eachStep;
   if (columns.every(({ type }) => type === 'number')) return `"input", a row of unscaled values for ${names}`;
   const hasDates = columns.some(({ type }) => type === 'date');
   return `a list of values for each of ${names}${hasDates ? ', with dates as days since 1970' : ''}`;

@@ -78,6 +78,8 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
     throw inputError(`--query and --context need a ranking model, and ${model} is not one.`);
   if (flags.probabilities && !(await isSavedClassifier(model)))
     throw inputError(`--probabilities needs a classifier, and ${model} is not one.`);
+  if (flags.out !== undefined && !(await isSavedClassifier(model)))
+    throw inputError(`--out needs a segmentation model, and ${model} is not one.`);
   if (flags.stream && (adapter.takesQueries || (await isSavedClassifier(model))))
     throw inputError(`--stream needs a language model, and ${model} is not one.`);
   if (flags.stream && !output.json && flags.prompt === undefined)

@@ -45,8 +45,8 @@ export class SiteReporter {
   }
 
   /** Tells the site's operator what the run's model passes over in the data. */
-  warnOfUnusedData({ train }: Dataset<AnyRows>, { model }: MethodInstance): void {
-    for (const message of getModelAdapter(model).listDataWarnings?.(train, model) ?? []) this.warn(message);
+  warnOfUnusedData({ train }: Dataset<AnyRows>, { model, schema }: MethodInstance): void {
+    for (const message of getModelAdapter(model).listDataWarnings?.(train, model, schema) ?? []) this.warn(message);
   }
 
   /** Leaves out the rows whose label the run's model has no output for, unless no training row would remain. */

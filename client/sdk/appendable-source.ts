@@ -1,4 +1,4 @@
-import { type AnyRows, type Dataset, splitRowsBy } from '../../datasets/rows.js';
+import { type AnyRows, type Dataset, holdOut, splitRowsBy } from '../../datasets/rows.js';
 import type { ExampleBuffer } from '../../domains/adapter.js';
 import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
@@ -54,9 +54,17 @@ export const isDrawnForValidation = ({ seed, data }: Job, clientName: string, ke
   data.validationFraction !== undefined &&
   new SeededRandom(seed, clientName, 'validationFraction', key).uniform() < data.validationFraction;
 
+/** Windows overlap, so none is drawn at random. As a series grows, its test windows become training ones, and never the reverse. */
+export const holdOutLatestWindows = (rows: AnyRows, fraction: number, { seed }: Job) =>
+  holdOut({ train: rows }, fraction, new SeededRandom(seed));
+
 /** Sets aside training rows by their entities, or else by their positions. If that would leave none, they all train. */
 export function drawValidationRows(data: Dataset<AnyRows>, job: Job, clientName: string): Dataset<AnyRows> {
   if (!job.data.validationFraction || getJobAdapter(job).hasOwnSplits) return data;
+  if (job.data.window) {
+    const { train, test } = holdOutLatestWindows(data.train, job.data.validationFraction, job);
+    return { ...data, train, validation: test };
+  }
   const { entities } = data.train;
   const { train, test } = splitRowsBy(data.train, (row) =>
     isDrawnForValidation(job, clientName, entities?.[row] ?? row),
@@ -97,6 +105,7 @@ export function appendableSource(
   const splitTrainTest = (): Dataset<AnyRows> => {
     const rows = buffer.snapshot();
     if (adapter.hasOwnSplits) return { train: rows };
+    if (job.data.window) return holdOutLatestWindows(rows, job.data.testFraction, job);
     const { entities } = rows;
     if (entities) {
       const testEntities = drawTestEntities(entities, job, name);

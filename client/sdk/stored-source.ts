@@ -11,6 +11,7 @@ import {
   describeExamples,
   drawTestEntities,
   drawValidationRows,
+  holdOutLatestWindows,
   isDrawnForValidation,
   SOURCE_NAME,
 } from './appendable-source.js';
@@ -70,9 +71,12 @@ export function storedSource(
       addValidExamples(buffer, positions, instance, (position, reason) => onRejected(first + position, reason));
     const positions = range(examples.length);
     if (adapter.hasOwnSplits) return add(positions) > 0 ? { train: buffer.snapshot() } : undefined;
-    if (job.data.entity) {
+    if (job.data.entity || job.data.window) {
       const hasRows = positions.length > 0 && add(putTypicalFirst(positions, examples)) > 0;
-      return hasRows ? drawValidationRows(holdOutEntities(buffer.snapshot()), job, name) : undefined;
+      if (!hasRows) return undefined;
+      const rows = buffer.snapshot();
+      const split = job.data.window ? holdOutLatestWindows(rows, job.data.testFraction, job) : holdOutEntities(rows);
+      return drawValidationRows(split, job, name);
     }
 
     const isTest = positions.map((position) => isTestExample(first + position));

@@ -193,10 +193,20 @@ export interface ModelChoice {
   readonly model?: 'shared' | 'personal';
 }
 
-/** The likeliest label, or in regression a value. */
-export type Prediction =
-  | { label: string; probability: number; value?: undefined }
-  | { value: number; label?: undefined; probability?: undefined };
+type PredictionFields =
+  | { label: string; probability: number }
+  | { value: number }
+  | { labels: readonly string[] }
+  /** Each pixel's index into `classes`, line by line. */
+  | { mask: Uint8Array; height: number; width: number; classes: readonly string[] };
+
+/** Any member's fields may be read from the union, and are undefined in the other members. */
+type WithAbsentFields<Member, Keys extends PropertyKey> = Member extends unknown
+  ? Member & { [Key in Exclude<Keys, keyof Member>]?: undefined }
+  : never;
+
+/** The likeliest label. A regression gives a value, a multi-label model all the labels that apply, and a segmentation a mask. */
+export type Prediction = WithAbsentFields<PredictionFields, 'label' | 'probability' | 'value' | 'labels' | 'mask'>;
 
 /** A user's message, or a conversation. */
 export type Prompt = string | readonly { readonly role: string; readonly content: string }[];

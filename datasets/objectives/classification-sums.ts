@@ -11,6 +11,7 @@ import {
   type BinaryOptions,
   createZeroSums,
   type PooledScorer,
+  refuseBinaryOptions,
   type SumSpec,
   sumValues,
   type TestScores,
@@ -31,8 +32,7 @@ interface Scoring {
 
 function resolveScoring(classes: readonly string[], options: BinaryOptions): Scoring {
   if (classes.length !== 2) {
-    const key = (['positive', 'threshold'] as const).find((each) => options[each] !== undefined);
-    if (key) throw new SettingError(['evaluate', key], `it needs two classes, and the data has ${classes.length}.`);
+    refuseBinaryOptions(options, `the data has ${classes.length}`);
     return { classes };
   }
   const { positive: label = classes[1], threshold = DEFAULT_THRESHOLD } = options;

@@ -2,10 +2,12 @@ import { countElements, float32, type HostTensor, int32 } from '../../shared/ten
 import type { DataSchema } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
 import { classification } from './classification.js';
+import { multilabel } from './multilabel.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 import { regression } from './regression.js';
+import { segmentation } from './segmentation.js';
 
-export const OBJECTIVES: readonly SupervisedObjective[] = [classification, regression];
+export const OBJECTIVES: readonly SupervisedObjective[] = [classification, regression, multilabel, segmentation];
 
 /**
  * The objective of a schema, or of labels that were encoded by one. The schemas of classification and regression name

@@ -8,7 +8,12 @@ import type { LossControls } from './cross-entropy.js';
 import type { Loss, LossDefinition } from './loss.js';
 import type { ObjectiveName } from './names.js';
 
-export type Prediction = { readonly label: string; readonly probability: number } | { readonly value: number };
+export type Prediction =
+  | { readonly label: string; readonly probability: number }
+  | { readonly value: number }
+  | { readonly labels: readonly string[] }
+  /** Each pixel's index into `classes`, line by line. */
+  | { readonly mask: Uint8Array; readonly height: number; readonly width: number; readonly classes: readonly string[] };
 
 /** Labels that are more than one number for each row. */
 export interface LabelTensor {

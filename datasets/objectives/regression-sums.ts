@@ -1,8 +1,7 @@
 import { mapValues } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
 import type { DataSchema } from '../schema.js';
 import { estimateFromVariance, toIntervalMetrics, varianceOfMean } from './intervals.js';
-import { type BinaryOptions, createZeroSums, type PooledScorer } from './test-sums.js';
+import { type BinaryOptions, createZeroSums, type PooledScorer, refuseBinaryOptions } from './test-sums.js';
 
 // Labels and errors are summed in standardised form, which keeps them within the range of a secure sum.
 const SPECS = {
@@ -18,19 +17,23 @@ const SPECS = {
   squaredResidualSum: { length: 1, isSensitive: true },
 };
 
+/** The baseline of a forecast, which is that the label stays as it last was. */
+const PERSISTENCE_SPECS = { persistenceRows: { length: 1, isCount: true }, squaredPersistenceErrorSum: { length: 1 } };
+
 /** Below this variance, standardised labels differ only by rounding, and R² has no meaning. */
 const MIN_LABEL_VARIANCE = 1e-6;
 
 /** Scores a regression through the sums of its errors and labels. */
-export function createRegressionScorer({ target }: DataSchema, options: BinaryOptions): PooledScorer {
-  const key = (['positive', 'threshold'] as const).find((each) => options[each] !== undefined);
-  if (key) throw new SettingError(['evaluate', key], 'it needs two classes, and the labels call for regression.');
+export function createRegressionScorer({ target, reading }: DataSchema, options: BinaryOptions): PooledScorer {
+  refuseBinaryOptions(options, 'the labels call for regression');
+  const isForecast = Boolean(reading?.window?.horizon);
+  const specs = isForecast ? { ...SPECS, ...PERSISTENCE_SPECS } : SPECS;
   const unit = target?.deviation ?? 1;
   return {
-    specs: SPECS,
+    specs,
     sensitiveMetrics: ['r2'],
-    sumRows({ data }, { labels }) {
-      const sums = createZeroSums(SPECS);
+    sumRows({ data }, { labels, lastLabels }) {
+      const sums = createZeroSums(specs);
       for (const [row, label] of labels.entries()) {
         const error = data[row] - label;
         sums.errorRows[0]++;
@@ -39,6 +42,9 @@ export function createRegressionScorer({ target }: DataSchema, options: BinaryOp
         sums.fourthPowerErrorSum[0] += error ** 4;
         sums.labelSum[0] += label;
         sums.squaredLabelSum[0] += label ** 2;
+        if (!lastLabels || Number.isNaN(lastLabels[row])) continue;
+        sums.persistenceRows[0]++;
+        sums.squaredPersistenceErrorSum[0] += (lastLabels[row] - label) ** 2;
       }
       return { ...sums, labelRows: sums.errorRows, squaredResidualSum: sums.squaredErrorSum };
     },
@@ -57,6 +63,9 @@ export function createRegressionScorer({ target }: DataSchema, options: BinaryOp
           loss,
           ...mapValues(mae, (value) => unit * value),
           r2: labelVariance > MIN_LABEL_VARIANCE ? 1 - unexplained : Number.NaN,
+          ...(isForecast && {
+            persistenceRmse: unit * Math.sqrt(sums.squaredPersistenceErrorSum / sums.persistenceRows),
+          }),
         },
       };
     },

@@ -16,10 +16,20 @@ export const regression: SupervisedObjective = {
 
   createLabelCheck: () => (label) =>
     Number.isFinite(Number(label)) ? undefined : `its label "${label}" is not a number`,
-  encodeLabels({ labels }, schema) {
+  encodeLabels(rows, schema) {
     const scaling = getScaling(schema);
-    const standardize = (label: string) => (Number(label) - scaling.mean) / scaling.deviation;
-    return { labels: Float32Array.from(labels, (label) => (label ? standardize(label) : 0)), unit: scaling.deviation };
+    const standardize = (label: string, fallback: number) =>
+      label ? (Number(label) - scaling.mean) / scaling.deviation : fallback;
+    const encoded = {
+      labels: Float32Array.from(rows.labels, (label) => standardize(label, 0)),
+      unit: scaling.deviation,
+    };
+    if (rows.kind !== 'table' || !rows.windows || !schema.reading?.window?.horizon) return encoded;
+    const { labelAt } = rows.windows;
+    return {
+      ...encoded,
+      lastLabels: Float32Array.from(rows.origins, (origin) => standardize(labelAt(origin), Number.NaN)),
+    };
   },
 
   defaultLoss: {

@@ -60,7 +60,7 @@ function computeAveragePrecision({ negatives, positives }: ScoreHistogram): numb
 }
 
 /** The area under the ROC curve with DeLong's interval, and that under the precision-recall curve. Both need both classes. */
-export function computeAreas(histogram: ScoreHistogram) {
+export function computeAreas(histogram: ScoreHistogram): Record<string, number> {
   const ofPositives = summarizePlacements(histogram.positives, histogram.negatives);
   const ofNegatives = summarizePlacements(histogram.negatives, histogram.positives);
   return {

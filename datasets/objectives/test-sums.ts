@@ -1,3 +1,4 @@
+import { SettingError } from '../../shared/settings.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
 import type { EncodedLabels } from './objective.js';
 
@@ -19,6 +20,12 @@ export interface BinaryOptions {
   readonly positive?: string;
   /** A row counts as positive from this probability on. By default 0.5. */
   readonly threshold?: number;
+}
+
+/** Throws if the job has any of those keys. `reason` says why the data does not have two classes. */
+export function refuseBinaryOptions(options: BinaryOptions, reason: string): void {
+  const key = (['positive', 'threshold'] as const).find((each) => options[each] !== undefined);
+  if (key) throw new SettingError(['evaluate', key], `it needs two classes, and ${reason}.`);
 }
 
 /** The results of an evaluation that are more than one number each. */

@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { suggestName } from '../../shared/suggest.js';
-import type { ReadOptions } from '../read-options.js';
+import { isLabelAnInput, type ReadOptions } from '../read-options.js';
 import { normalizeColumnName, normalizeText } from './cells.js';
 
 /** A client's description of its table must fit in one message. */
@@ -22,6 +22,9 @@ export interface FeatureColumn {
 /** The position of each column that is read. */
 export interface ColumnRoles {
   readonly label?: number;
+  /** In the order of `data.labelColumns`. */
+  readonly labelColumns?: readonly number[];
+  readonly time?: number;
   readonly group?: number;
   readonly entity?: number;
   readonly features: readonly FeatureColumn[];
@@ -83,9 +86,10 @@ class Header {
   }
 }
 
-type DecidedRoles = Omit<ColumnRoles, 'group'>;
+type DecidedRoles = Omit<ColumnRoles, 'group' | 'labelColumns' | 'time'>;
 
 const isLabelled = ({ unlabelled, label }: ReadOptions) => !unlabelled && label !== false;
+const hasOneLabelColumn = (options: ReadOptions) => isLabelled(options) && !options.labelColumns;
 
 function createAllowedPredicate({ allowedColumns }: ReadOptions): (name: string) => boolean {
   const allowed = allowedColumns && new Set(allowedColumns.map(normalizeColumnName));
@@ -94,8 +98,8 @@ function createAllowedPredicate({ allowedColumns }: ReadOptions): (name: string)
 
 /** The job says which columns to read, and a file's order and extra columns do not matter. */
 function assignDeclaredRoles(header: Header, options: ReadOptions): DecidedRoles {
-  const { features: declared = [], entity, ignore, groupBy } = options;
-  const label = isLabelled(options) ? options.label || 'label' : undefined;
+  const { features: declared = [], entity, ignore, groupBy, labelColumns = [], window } = options;
+  const label = hasOneLabelColumn(options) ? options.label || 'label' : undefined;
   const isAllowed = createAllowedPredicate(options);
   const features = declared.map(({ name }) => ({ name, position: isAllowed(name) ? header.find(name) : undefined }));
   const found = features.flatMap(({ name, position }) => (position === undefined ? [] : name));
@@ -103,27 +107,40 @@ function assignDeclaredRoles(header: Header, options: ReadOptions): DecidedRoles
     ...features.filter(({ position }, i) => position === undefined && !declared[i].optional).map(({ name }) => name),
     ...[label, entity].flatMap((name) => (name && header.find(name) === undefined ? name : [])),
   ];
-  const undeclared = header.listOthers([...found, label, entity, groupBy, ...ignore]).map(({ name }) => name);
+  const undeclared = header
+    .listOthers([...found, label, entity, groupBy, ...ignore, ...labelColumns, window?.time])
+    .map(({ name }) => name);
   return { label: header.find(label), entity: header.find(entity), features, missing, undeclared };
 }
 
 /** Every column is a feature, unless the job gives it another role. */
 function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
-  const { ignore, groupBy } = options;
+  const { ignore, groupBy, labelColumns = [], window } = options;
   const ignored = new Set(ignore.map(normalizeColumnName));
   for (const name of Object.keys(options.types))
     if (!ignored.has(normalizeColumnName(name))) header.require(name, 'data.types has');
   const entity = options.entity === undefined ? undefined : header.require(options.entity, 'data.entity is');
-  const usable = header.listOthers([...ignore, groupBy, options.entity]);
-  const defaultLabel = usable.find(({ position }) => position === header.find('label')) ?? usable.at(-1);
+  const time = header.find(window?.time);
+  // The time is an input only if the job gives it a type.
+  const isTimeTyped = Object.keys(options.types).some((name) => header.find(name) === time);
+  const usable = header.listOthers([
+    ...ignore,
+    groupBy,
+    options.entity,
+    ...labelColumns,
+    isTimeTyped ? undefined : window?.time,
+  ]);
+  const defaultLabel =
+    usable.find(({ position }) => position === header.find('label')) ??
+    usable.findLast(({ position }) => position !== time);
   let label: number | undefined;
-  if (isLabelled(options))
+  if (hasOneLabelColumn(options))
     label = options.label ? header.require(options.label, 'data.label is') : defaultLabel?.position;
 
   const isAllowed = createAllowedPredicate(options);
   if (label !== undefined && !isAllowed(header.names[label]))
     throw header.makeError(`the label is "${header.names[label]}", which is not among the policy's columns.`);
-  const candidates = usable.filter(({ position }) => position !== label);
+  const candidates = usable.filter(({ position }) => position !== label || isLabelAnInput(options));
   const features = candidates.filter(({ name }) => isAllowed(name));
   for (const { name } of usable) if (isAllowed(name)) header.find(name);
   const undeclared = candidates.map(({ name }) => name).filter((name) => !isAllowed(name));
@@ -133,11 +150,32 @@ function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
 /** The inputs of a trained model and, if it is to be scored, the label. */
 function assignInputRoles(header: Header, inputs: readonly string[], options: ReadOptions): DecidedRoles {
   const { features = [] } = options;
-  const label = isLabelled(options) ? header.require(options.label || 'label', 'the label is') : undefined;
+  const label = hasOneLabelColumn(options) ? header.require(options.label || 'label', 'the label is') : undefined;
   const optional = new Set(features.filter((feature) => feature.optional).map(({ name }) => name));
   const locate = (name: string) =>
     optional.has(name) ? header.find(name) : header.require(name, 'an input of the model is');
-  return { label, features: inputs.map((name) => ({ name, position: locate(name) })), missing: [], undeclared: [] };
+  const entity = options.window && header.find(options.entity);
+  return {
+    label,
+    entity,
+    features: inputs.map((name) => ({ name, position: locate(name) })),
+    missing: [],
+    undeclared: [],
+  };
+}
+
+/** The columns that the job names for several labels and for a time series. A site's policy must allow them. */
+function assignNamedRoles(header: Header, options: ReadOptions): Pick<ColumnRoles, 'labelColumns' | 'time'> {
+  const isAllowed = createAllowedPredicate(options);
+  const locate = (name: string, what: string) => {
+    if (!isAllowed(name)) throw header.makeError(`${what} "${name}", which is not among the policy's columns.`);
+    return header.require(name, what);
+  };
+  const labelColumns = isLabelled(options) ? options.labelColumns : undefined;
+  return {
+    labelColumns: labelColumns?.map((name) => locate(name, 'data.labelColumns has')),
+    time: options.window && locate(options.window.time, 'data.window.time is'),
+  };
 }
 
 /**
@@ -146,10 +184,11 @@ function assignInputRoles(header: Header, inputs: readonly string[], options: Re
  */
 export function assignColumnRoles(names: readonly string[], options: ReadOptions, where: string): ColumnRoles {
   const header = new Header(names, where);
-  if (options.only) return assignInputRoles(header, options.only, options);
+  const named = assignNamedRoles(header, options);
+  if (options.only) return { ...assignInputRoles(header, options.only, options), ...named };
   const group = options.groupBy === undefined ? undefined : header.require(options.groupBy, 'data.partition.column is');
   const roles = options.features ? assignDeclaredRoles(header, options) : inferRoles(header, options);
-  if (roles.features.length > 0) return { ...roles, group };
+  if (roles.features.length > 0) return { ...roles, ...named, group };
   throw header.makeError(
     names.length > 1
       ? 'no column is left to use as a feature.'

@@ -10,15 +10,23 @@ const MAX_DEPTH = 8;
 export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
-/** A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`. */
-export function flattenRecord(record: object, isIgnored: (name: string) => boolean): Map<string, unknown> {
+/**
+ * A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`.
+ * A list of labels stays one cell.
+ */
+export function flattenRecord(
+  record: object,
+  isIgnored: (name: string) => boolean,
+  { task, label }: Partial<ReadOptions> = {},
+): Map<string, unknown> {
   const cells = new Map<string, unknown>();
   const visit = (name: string, value: unknown, depth: number): void => {
     const nested = typeof value === 'object' && depth < MAX_DEPTH && !(value instanceof Date);
     if (nested && isIgnored(name)) return;
-    if (nested && isList(value)) {
+    const isLabelList = task === 'multilabel' && normalizeColumnName(name) === normalizeColumnName(label || 'label');
+    if (nested && isList(value) && !isLabelList) {
       for (let i = 0; i < value.length; i++) visit(`${name}${depth > 1 ? '.' : ''}${i + 1}`, value[i], depth + 1);
-    } else if (nested && isRecord(value)) {
+    } else if (nested && isRecord(value) && !isLabelList) {
       for (const [key, part] of Object.entries(value)) visit(`${name}.${key}`, part, depth + 1);
     } else cells.set(name, value);
   };
@@ -52,7 +60,11 @@ export class RecordTableBuilder {
     if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
     const row: unknown[] = [];
     let last = 0;
-    for (const [name, value] of flattenRecord(record, (each) => this.#ignored.has(normalizeColumnName(each)))) {
+    for (const [name, value] of flattenRecord(
+      record,
+      (each) => this.#ignored.has(normalizeColumnName(each)),
+      this.options,
+    )) {
       let position = this.#positions.get(name) ?? this.#positions.get(normalizeColumnName(name));
       if (position === undefined && this.#builder) {
         if (

@@ -1,6 +1,7 @@
 import { CoveyError, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
+import { formatLabelSet, parseLabelSet } from '../label-sets.js';
 import { type ColumnType, createTypeLookup, type ReadOptions } from '../read-options.js';
 import {
   createMissingPredicate,
@@ -17,8 +18,11 @@ import { ColumnStore, growArray, type TableCell } from './column-store.js';
 import { ContractCheck, describeUndeclaredLabel } from './contract-check.js';
 import { createDateParser } from './dates.js';
 import { findIdentifierKind } from './identifiers.js';
+import { parseLabelList } from './label-lists.js';
 import { NumberSpellings } from './number-spellings.js';
 import { FEW_CLASSES, type TableRows } from './table-types.js';
+import { createTimeParser } from './time-column.js';
+import { cutWindows } from './windows.js';
 
 export interface TableLayout {
   readonly source: string;
@@ -54,12 +58,17 @@ export class TableBuilder {
   readonly #labels: string[] = [];
   readonly #groups: string[] = [];
   readonly #entities: string[] = [];
+  readonly #parseTimeCell: ReturnType<typeof createTimeParser>;
+  readonly #times = { values: [] as number[], texts: [] as string[] };
   #rowNumbers = new Int32Array(0);
 
   constructor(
     private readonly layout: TableLayout,
     private readonly options: ReadOptions,
   ) {
+    if (options.task === 'segmentation')
+      throw inputError(`${layout.where}: this is a table, and segmentation needs images with masks.`);
+    this.#parseTimeCell = createTimeParser(layout.mark, options.dayFirst);
     this.#roles = assignColumnRoles(layout.names, options, layout.where);
     this.#stores = this.#roles.features.map(({ name }) => new ColumnStore(name));
     const typeOf = createTypeLookup(options);
@@ -76,13 +85,15 @@ export class TableBuilder {
 
   /** The positions of the columns that have a role. */
   get readPositions(): number[] {
-    const { label, group, entity, features } = this.#roles;
-    return [label, group, entity, ...features.map(({ position }) => position)].filter((each) => each !== undefined);
+    const { label, labelColumns = [], time, group, entity, features } = this.#roles;
+    return [label, ...labelColumns, time, group, entity, ...features.map(({ position }) => position)].filter(
+      (each) => each !== undefined,
+    );
   }
 
   /** Takes a row, or throws and takes none of it. `validateLabel` may refuse its label. */
   add(row: readonly unknown[], rowNumber: number, validateLabel?: (label: string) => void): void {
-    const { label, group, entity, features } = this.#roles;
+    const { label, labelColumns, time, group, entity, features } = this.#roles;
     const cells = features.map(({ position }, i) => {
       if (position === undefined) return undefined;
       try {
@@ -93,11 +104,17 @@ export class TableBuilder {
         return 0;
       }
     });
-    const labelText = label === undefined ? '' : this.#parseLabel(row[label], label, rowNumber);
+    const flags = labelColumns?.map((position) => this.#parseFlag(row[position], position, rowNumber));
+    const labelText = flags
+      ? formatLabelSet(this.options.labelColumns?.filter((_, i) => flags[i]) ?? [])
+      : this.#parseLabelOf(row, rowNumber);
+    const timeValue = time === undefined ? 0 : this.#parseTime(row[time], time, rowNumber);
     const entityName = entity === undefined ? '' : this.#parseEntity(row[entity]);
     const gaps = this.options.missing === 'fill' ? [] : features.filter((_, i) => cells[i] === undefined);
     const missingColumn = [
       labelText === undefined ? label : undefined,
+      labelColumns?.find((_, i) => flags?.[i] === undefined),
+      timeValue === undefined ? time : undefined,
       entityName === undefined ? entity : undefined,
       ...gaps.map(({ position }) => position),
     ].find((position) => position !== undefined);
@@ -109,7 +126,10 @@ export class TableBuilder {
     const groupName = group === undefined ? undefined : normalizeText(String(row[group] ?? ''));
     if (groupName === '')
       throw this.#cellError(rowNumber, group as number, 'the value is missing, so the row belongs to no client.');
-    if (label !== undefined) this.#checkDeclaredLabel(labelText as string, label, rowNumber);
+    if (label !== undefined && labelText) {
+      const classes = this.options.task === 'multilabel' ? parseLabelSet(labelText) : [labelText];
+      for (const name of classes) this.#checkDeclaredLabel(name, label, rowNumber);
+    }
     validateLabel?.(labelText as string);
 
     const size = this.#labels.push(labelText as string);
@@ -120,6 +140,11 @@ export class TableBuilder {
     this.#rowNumbers[size - 1] = rowNumber;
     if (groupName !== undefined) this.#groups.push(groupName);
     if (entityName) this.#entities.push(entityName);
+    if (time !== undefined) {
+      this.#times.values.push(timeValue as number);
+      const cell = row[time];
+      this.#times.texts.push(cell instanceof Date ? cell.toJSON() : String(cell).trim());
+    }
     for (let i = 0; i < cells.length; i++) this.#stores[i].push(cells[i]);
   }
 
@@ -133,7 +158,7 @@ export class TableBuilder {
     if (!this.layout.typesFromFirstRow) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
     if (label !== undefined) this.#checkLabels(label);
     const warnings = this.#spellings.flatMap((spellings, i) => spellings.listWarnings(source, features[i].name));
-    return {
+    const table: TableRows = {
       ...(warnings.length > 0 && { warnings }),
       kind: 'table',
       source,
@@ -148,6 +173,7 @@ export class TableBuilder {
       origins: range(this.#labels.length),
       placeOf: (sourceRow) => this.layout.placeOf(rowNumbers[sourceRow]),
     };
+    return this.options.window ? cutWindows(table, this.#times, this.options) : table;
   }
 
   /** Throws the error, unless all of the file's are to be reported together. */
@@ -242,6 +268,36 @@ export class TableBuilder {
     throw this.#cellError(rowNumber, position, `"${cell}" ${date.problem}.`);
   }
 
+  #parseTime(value: unknown, position: number, rowNumber: number): number | undefined {
+    if (Number.isNaN(value) || this.#isMissing(normalizeText(String(value ?? '')))) return undefined;
+    const parsed = this.#parseTimeCell(value);
+    if ('time' in parsed) return parsed.time;
+    throw this.#cellError(rowNumber, position, `"${value}" ${parsed.problem}.`);
+  }
+
+  /** A cell in one of `data.labelColumns`. */
+  #parseFlag(value: unknown, position: number, rowNumber: number): boolean | undefined {
+    const cell = this.#parseCell(value, position, rowNumber);
+    if (cell === undefined || typeof cell === 'boolean') return cell;
+    if (/^(0|1|yes|no)$/i.test(String(cell))) return /^(1|yes)$/i.test(String(cell));
+    throw this.#cellError(rowNumber, position, `"${cell}" is not 0 or 1, true or false, yes or no.`);
+  }
+
+  /** What a row has in its one label column. In a time series, a row with no label is still a step of other windows. */
+  #parseLabelOf(row: readonly unknown[], rowNumber: number): string | undefined {
+    const { label: position } = this.#roles;
+    const { task, labelSeparator, window, missing } = this.options;
+    if (position === undefined) return '';
+    const value = row[position];
+    const fallback = window && missing === 'fill' ? '' : undefined;
+    if (task !== 'multilabel') return this.#parseLabel(value, position, rowNumber) ?? fallback;
+    const marker = typeof value === 'string' || Number.isNaN(value) ? normalizeText(String(value)) : '';
+    if (marker && this.#isMissing(marker)) return fallback;
+    const parsed = parseLabelList(value, labelSeparator);
+    if ('labels' in parsed) return formatLabelSet(parsed.labels);
+    throw this.#cellError(rowNumber, position, parsed.problem);
+  }
+
   /** "1" at one client and "1.0" at another are the same class, and so are "true" and "TRUE". */
   #parseLabel(value: unknown, position: number, rowNumber: number): string | undefined {
     const cell = this.#parseCell(value, position, rowNumber);
@@ -274,7 +330,7 @@ export class TableBuilder {
     const labels = this.#labels;
     const isNonNumeric = (label: string) => !Number.isFinite(Number(label));
     const row = labels.findIndex(isNonNumeric);
-    if (row < 0 || task === 'classification') return;
+    if (row < 0 || task === 'classification' || task === 'multilabel') return;
     const numbers = labels.filter((label) => !isNonNumeric(label));
     if (task === 'auto' && (2 * numbers.length < labels.length || new Set(numbers).size <= FEW_CLASSES)) return;
     const advice = 'Correct it, or set data.task to classification.';

@@ -16,6 +16,20 @@ export interface TableColumn {
   textAt(sourceRow: number): string | undefined;
 }
 
+/** How a table's rows stand for windows over a time series. Each is known by its `origin`, the `sourceRow` of its last step. */
+export interface Windows {
+  /** The `sourceRow` of each step, from the earliest on. */
+  listSteps(origin: number): Int32Array;
+  /** The time of its first step. */
+  startOf(origin: number): number;
+  /** The time of the row that its label comes from. */
+  endOf(origin: number): number;
+  /** The time of its last step, as the file has it. */
+  timeTextOf(origin: number): string;
+  /** The label that the file gives a row. It is empty if it is missing. */
+  labelAt(sourceRow: number): string;
+}
+
 /** A table, or a subset of its rows, stored by column. */
 export interface TableRows extends LabelledRows {
   readonly kind: 'table';
@@ -30,6 +44,8 @@ export interface TableRows extends LabelledRows {
   readonly absent?: readonly string[];
   /** Each row's `sourceRow`. */
   readonly origins: readonly number[];
+  /** Only with `data.window`. */
+  readonly windows?: Windows;
   /** Whether the table came as an array, whose columns have no names of their own. */
   readonly array?: boolean;
   /** The file and line, for error messages. It is never sent. */

@@ -1,6 +1,11 @@
-import { listIdentifierWarnings, listReadingWarnings } from '../../datasets/column-warnings.js';
-import { createLabelEncoder, type Examples, encodeRows } from '../../datasets/encoding.js';
+import {
+  listIdentifierWarnings,
+  listIgnoredLabelWarnings,
+  listReadingWarnings,
+} from '../../datasets/column-warnings.js';
+import { createLabelCheck, type Examples, encodeRows } from '../../datasets/encoding.js';
 import { ExampleCollector } from '../../datasets/example-collector.js';
+import { hasLabelSets, toRarestClasses } from '../../datasets/label-sets.js';
 import { findAbsentNames } from '../../datasets/layouts.js';
 import { getObjective } from '../../datasets/objectives/index.js';
 import { toDeciles } from '../../datasets/partition.js';
@@ -30,8 +35,17 @@ function sampleExamples(data: Examples, count: number, random: SeededRandom): Ex
   return { shape: data.shape, size: count, labels, write: (row, ...into) => data.write(rows[row], ...into) };
 }
 
+/** One class for each row, which a skewed partition goes by. */
+function toPartitionClasses(job: Job, { labels }: Rows): readonly string[] {
+  const { task } = getReadOptions(job);
+  if (hasLabelSets(task)) return toRarestClasses(labels);
+  return areContinuousLabels(labels, task) ? toDeciles(labels) : labels;
+}
+
 function checkColumnKeys(job: Job): void {
   const { label, labels, task, entity, types } = job.data;
+  // This refuses keys that contradict each other.
+  getReadOptions(job);
   if (labels && task === 'regression')
     throw new SettingError(['data', 'labels'], 'they are classes, and data.task is regression. Remove one of the two.');
   if (entity && findAbsentNames([entity], [label || '', ...Object.keys(types)]).length === 0)
@@ -99,10 +113,10 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
     return {
       checksTogether: false,
       add(positions, run) {
-        const encodeLabel = run && createLabelEncoder(run.schema);
+        const checkLabel = run && createLabelCheck(run.schema);
         for (const position of positions)
           collector.add(examples[position], position + 1, (label) =>
-            encodeLabel?.(label, () => `Example ${position + 1}`),
+            checkLabel?.(label, () => `Example ${position + 1}`),
           );
       },
       snapshot: () => collector.rows,
@@ -111,12 +125,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   readsAsTable: true,
   hasOwnSplits: false,
   splitRows: splitRowsAtRandom,
-  createPartitioner: (job, rows) =>
-    createRowPartitioner(
-      job,
-      rows,
-      areContinuousLabels(rows.labels, getReadOptions(job).task) ? toDeciles(rows.labels) : rows.labels,
-    ),
+  createPartitioner: (job, rows) => createRowPartitioner(job, rows, toPartitionClasses(job, rows)),
   countTrainingRows: (rows) => rows.labels.length,
   encodeRows: (rows, { schema, model }) => withModelInputs(encodeRows(rows, schema), rows, model),
   hasAccuracy: (schema) => getObjective(schema).hasAccuracy,
@@ -138,7 +147,10 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   },
   initialWeights: (job, model) => model.encoder?.startingWeights(job) ?? seededInitialWeights(job, model),
 
-  listDataWarnings: (rows, model) => model.encoder?.text?.listWarnings(rows) ?? [],
+  listDataWarnings: (rows, model, schema) => [
+    ...(model.encoder?.text?.listWarnings(rows) ?? []),
+    ...(schema ? listIgnoredLabelWarnings(rows, schema) : []),
+  ],
   // Encoding has already checked the rows against the schema.
   checkData() {},
   async fit(compute, model, data, options, { setup }) {

@@ -1,6 +1,7 @@
 // A frozen backbone gives a row the same features in every round, so they are computed once and only the head runs again.
 import { batchOf } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
+import { getObjective } from '../../datasets/objectives/index.js';
 import { BATCH } from '../../datasets/symbolic-batch-size.js';
 import type { Compute } from '../../kernels/engine.js';
 import { symbolic } from '../../kernels/graph/shape.js';
@@ -82,18 +83,21 @@ export async function skipFrozenBackbone(
   return { model: encoder.head, data: await getFrozenFeatures(compute, encoder, data) };
 }
 
-/** A model's outputs for every example, through `activate`. A frozen backbone runs only on examples that it has not seen. */
+/**
+ * A model's outputs for every example, through `activate`, or else as its objective scores them. A frozen backbone runs only
+ * on examples that it has not seen.
+ */
 export async function computeOutputs(
   compute: Compute,
   { model, weights }: { model: MaybeEncoder; weights: Tensors },
   data: Examples,
-  activate = (outputs: Tensor) => outputs,
+  activate = getObjective(data).summarizeOutputs ?? ((outputs: Tensor) => outputs),
 ): Promise<HostTensor> {
   const { encoder } = model;
-  if (!encoder) return mapExamples(compute, weights, data, (x, pass) => activate(model.forward(x, pass)));
+  if (!encoder) return mapExamples(compute, weights, data, (x, pass, y) => activate(model.forward(x, pass), y));
   const features = hasFrozenBackbone(encoder)
     ? await getFrozenFeatures(compute, encoder, data)
     : await computeFeatures(compute, encoder, weights, data);
   const headWeights = pickBy(weights, (_, name) => name in encoder.head.tensors);
-  return mapExamples(compute, headWeights, features, (x, pass) => activate(encoder.head.forward(x, pass)));
+  return mapExamples(compute, headWeights, features, (x, pass, y) => activate(encoder.head.forward(x, pass), y));
 }

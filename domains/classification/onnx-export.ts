@@ -4,7 +4,7 @@ import { BATCH } from '../../datasets/symbolic-batch-size.js';
 import { DATE_PERIODS } from '../../datasets/tables/dates.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
-import { symbolic } from '../../kernels/graph/shape.js';
+import { type Dim, multiplyDims, symbolic } from '../../kernels/graph/shape.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
 import type { Classifier } from '../../models/classifiers/zoo.js';
 import { sequential } from '../../models/nn/layer.js';
@@ -34,6 +34,8 @@ class OnnxPreprocessor {
 
   constructor(
     private readonly onnx: OnnxModelBuilder,
+    /** The number of a table's rows in a batch. A window has one for each step. */
+    private readonly rows: Dim,
     missingValues: readonly string[],
   ) {
     this.#missingMarkers = [
@@ -54,7 +56,7 @@ class OnnxPreprocessor {
   /** ONNX cannot parse a date, so `column` has days since 1970. */
   encodeDate(column: string, feature: FeatureOfType<'date'>): string {
     const { onnx } = this;
-    const days = onnx.reshape(column, [BATCH, 1]);
+    const days = onnx.reshape(column, [this.rows, 1]);
     const missing = onnx.node('IsNaN', [days]);
     const waves = DATE_PERIODS.flatMap((period) => {
       const phase = onnx.node('Mod', [days, this.#float(period)], { fmod: 1 });
@@ -81,7 +83,7 @@ class OnnxPreprocessor {
       default_int64: values.length,
     });
     const indices = onnx.constant('int64', range(values.length + 1));
-    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [BATCH, 1]), indices]), 'float32');
+    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [this.rows, 1]), indices]), 'float32');
   }
 
   /** Standard ONNX has no hash, so this takes two of ONNX Runtime's own operators. */
@@ -105,7 +107,7 @@ class OnnxPreprocessor {
     ]);
     // Padding hashes to 0.
     const isWord = onnx.cast(onnx.node('Greater', [hashes, onnx.constant('int64', 0)]), 'float32');
-    const zeros = onnx.node('Expand', [this.#float(0), onnx.shape([BATCH, buckets])]);
+    const zeros = onnx.node('Expand', [this.#float(0), onnx.shape([this.rows, buckets])]);
     const indices = onnx.node('Mod', [hashes, onnx.constant('int64', buckets)]);
     const hits = onnx.node('Sign', [
       onnx.node('ScatterElements', [zeros, indices, isWord], { axis: 1, reduction: 'add' }),
@@ -141,32 +143,39 @@ class OnnxPreprocessor {
   }
 }
 
-/** A table of numbers is one matrix, in the order of its file. Any other has an input for each column. */
+/**
+ * A table of numbers is one matrix, in the order of its file. Any other has an input for each column. Windows add
+ * an axis of steps after the batch.
+ */
 function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: readonly FeatureSpec[]): string {
-  const preprocessor = new OnnxPreprocessor(onnx, schema.reading?.missingValues ?? []);
+  const steps = schema.shape.slice(0, -1);
+  const rows = multiplyDims([BATCH, ...steps]);
+  const mergeSteps = (input: string, ...rest: number[]) =>
+    steps.length > 0 ? onnx.reshape(input, [rows, ...rest]) : input;
+  const preprocessor = new OnnxPreprocessor(onnx, rows, schema.reading?.missingValues ?? []);
   const numbers = featuresInFileOrder(schema).filter((feature) => feature.type === 'number');
   const nonNumeric = features.filter((feature) => feature.type !== 'number');
   const inputs = nonNumeric.length
     ? featuresInFileOrder(schema).map(({ name, type }) =>
-        onnx.input(name, type === 'number' || type === 'date' ? 'float32' : 'string', [BATCH]),
+        onnx.input(name, type === 'number' || type === 'date' ? 'float32' : 'string', [BATCH, ...steps]),
       )
-    : [onnx.input('input', 'float32', [BATCH, numbers.length])];
+    : [onnx.input('input', 'float32', [BATCH, ...steps, numbers.length])];
   onnx.bindSizeToAxis('batch', inputs[0], 0);
   const matrix = () =>
     nonNumeric.length
       ? onnx.node(
           'Concat',
-          numbers.map(({ name }) => onnx.reshape(name, [BATCH, 1])),
+          numbers.map(({ name }) => onnx.reshape(name, [rows, 1])),
           { axis: 1 },
         )
-      : inputs[0];
+      : mergeSteps(inputs[0], numbers.length);
   const blocks = [
     ...(numbers.length ? [preprocessor.encodeNumbers(matrix(), numbers)] : []),
     ...nonNumeric.map((each) => {
       if (each.type === 'date') return preprocessor.encodeDate(each.name, each);
       return each.type === 'text'
-        ? preprocessor.encodeText(each.name, each)
-        : preprocessor.encodeCategory(each.name, each);
+        ? preprocessor.encodeText(mergeSteps(each.name), each)
+        : preprocessor.encodeCategory(mergeSteps(each.name), each);
     }),
   ];
 
@@ -176,7 +185,10 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
     const index = numbers.indexOf(feature);
     return feature.flagged ? [index, index + numbers.length] : [index];
   });
-  return onnx.node('Gather', [onnx.node('Concat', blocks, { axis: 1 }), onnx.constant('int32', order)], { axis: 1 });
+  const encoded = onnx.node('Gather', [onnx.node('Concat', blocks, { axis: 1 }), onnx.constant('int32', order)], {
+    axis: 1,
+  });
+  return steps.length > 0 ? onnx.reshape(encoded, [BATCH, ...schema.shape]) : encoded;
 }
 
 /** What a tokenizer of transformers gives. Standard ONNX has no operator that could tokenise. */

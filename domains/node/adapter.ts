@@ -92,6 +92,8 @@ export interface PredictRequest extends OpenModelOptions, CompletionOptions {
   readonly top: number;
   /** Whether a classifier also gives the probability of each class. */
   readonly probabilities?: boolean;
+  /** The folder for a segmentation's masks. */
+  readonly out?: string;
 }
 
 export interface PredictResult {

@@ -77,6 +77,10 @@ function listOwnFields({ task }: ReplyPipeline, pipelines: RunProtections['pipel
 function describeTestSums({ data }: Job, pipelines: RunProtections['pipelines']): string | undefined {
   const pooled = [...pipelines.values()].find(({ task, withheld }) => task.plainTask && !withheld);
   if (!pooled) return undefined;
+  if (data.task === 'segmentation' || data.masks) {
+    const seen = pooled.masking ? ' The server sees only their sum over clients.' : '';
+    return `Evaluation sends three areas for each class, summed over the test images: labelled, predicted and both. No mask leaves.${seen}`;
+  }
   const isRegression = !Object.hasOwn(pooled.fields, 'labelCounts');
   const general = isRegression ? 'sums of the errors' : 'counts of the labels and the predictions';
   const sensitive = isRegression ? 'sums of the labels' : "histograms of the model's scores";

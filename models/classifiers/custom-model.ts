@@ -1,3 +1,5 @@
+import { getObjective } from '../../datasets/objectives/index.js';
+import type { ObjectiveName } from '../../datasets/objectives/names.js';
 import { concat } from '../../kernels/graph/functions.js';
 import { inputError } from '../../shared/errors.js';
 import { countElements } from '../../shared/tensor/tensor.js';
@@ -8,22 +10,32 @@ import type { TracedNetwork } from './traced-network.js';
 export interface ClassifierSchema {
   readonly kind: string;
   readonly shape: readonly number[];
+  readonly objective?: ObjectiveName;
   /** Empty in regression. */
   readonly classes: readonly string[];
   readonly columns?: readonly { readonly name: string; readonly type: string }[];
 }
 
+export const countOutputs = (schema: ClassifierSchema) => getObjective(schema).countOutputs(schema);
+
 /** A model of the user's own, which a job names once a plugin has brought it. */
 export interface ModelDefinition {
   readonly name: string;
   /**
-   * A layer from `[batch, ...shape]` to `[batch, outputs]`: a logit for each class, or one value in regression. `options`
-   * are the keys that the job gives beside the name.
+   * A layer from `[batch, ...shape]` to `[batch, outputs]`: a logit for each class, or one value in regression. In
+   * segmentation the outputs are `[classes, height, width]`, flattened. `options` are the keys that the job gives beside the name.
    */
   build(problem: { shape: readonly number[]; outputs: number; options: Readonly<Record<string, unknown>> }): Layer;
 }
 
 export const defineModel = (definition: ModelDefinition) => definition;
+
+function describeNeededOutputs(data: ClassifierSchema): string {
+  const { objective, classes, shape } = data;
+  if (objective === 'segmentation')
+    return `masks of ${classes.length} classes need [${[classes.length, ...shape.slice(1)]}], which are ${countOutputs(data)}`;
+  return classes.length > 0 ? `the data has ${classes.length} classes` : 'regression needs one';
+}
 
 /** Fits a network that was built without seeing the data to the schema: reshapes its input and checks its outputs. */
 export function adaptToSchema(
@@ -42,11 +54,11 @@ export function adaptToSchema(
     );
   }
   const classes = data.classes.length;
-  const oneLogit = outputs === 1 && classes === 2;
-  if (!oneLogit && (classes > 0 ? outputs < classes : outputs > 1)) {
-    const requirement = classes > 0 ? `the data has ${classes} classes` : 'regression needs one';
-    throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${requirement}.`);
-  }
+  const needed = countOutputs(data);
+  const oneLogit = classes === 2 && data.objective !== 'multilabel' && 2 * outputs === needed;
+  const takesSpareOutputs = classes > 0 && !data.objective;
+  if (!oneLogit && (takesSpareOutputs ? outputs < needed : outputs !== needed))
+    throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${describeNeededOutputs(data)}.`);
   return {
     tensors: layer.tensors,
     forward(x, pass) {

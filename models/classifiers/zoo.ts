@@ -7,8 +7,9 @@ import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from '../n
 import type { Stage } from '../nn/stages.js';
 import type { Encoder, EncoderCheckpoint } from '../pretrained/encoder.js';
 import { encoderModelSchema } from '../pretrained/options.js';
-import { adaptToSchema, type ClassifierSchema, type ModelDefinition } from './custom-model.js';
+import { adaptToSchema, type ClassifierSchema, countOutputs, type ModelDefinition } from './custom-model.js';
 import { NETWORK_FORMATS, networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
+import { buildUNet } from './unet.js';
 
 const widths = z.array(z.int().min(1).max(65536)).min(1);
 const rate = z.number().min(0).lt(1);
@@ -37,6 +38,7 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     extractor: namedChoice(builtInSchema, 'auto'),
     classifier: namedChoice(builtInSchema, 'auto'),
   }),
+  z.strictObject({ name: z.literal('unet'), from, channels: widths.default([16, 32, 64]) }),
   // `network` is filled in by Covey: when the server reads the ONNX file, or when a plugin's model is saved.
   z.strictObject({
     name: z.literal('onnx'),
@@ -107,8 +109,16 @@ function buildBuiltIn(
   schema: ClassifierSchema,
 ): ClassifierNetwork {
   const inputs = countElements(schema.shape);
-  const classes = schema.classes.length || 1;
+  const classes = countOutputs(schema);
+  if ((options.name === 'unet') !== (schema.objective === 'segmentation'))
+    throw inputError(
+      options.name === 'unet'
+        ? 'model.name: "unet" needs images with masks. Set data.task to segmentation.'
+        : `model.name: "${options.name}" cannot segment images. Use "unet", or an ONNX file.`,
+    );
   switch (options.name) {
+    case 'unet':
+      return buildUNet(schema.shape, schema.classes.length, options.channels);
     case 'linear': {
       const layer = linear(inputs, classes, options);
       return { tensors: layer.tensors, forward: (x, pass) => layer.forward(flatten(x), pass) };
@@ -200,7 +210,7 @@ function buildCustomClassifier(
   try {
     const layer = definition.build({
       shape: schema.shape,
-      outputs: schema.classes.length || 1,
+      outputs: countOutputs(schema),
       options: options.options,
     });
     const traced = traceNetwork(layer, schema.shape);
@@ -229,7 +239,13 @@ export function buildClassifier(
 }
 
 /** What `model: auto` builds. */
-function chooseArchitecture({ kind, shape, columns }: ClassifierSchema): 'lenet' | 'linear' | 'mlp' {
+function chooseArchitecture({
+  kind,
+  shape,
+  columns,
+  objective,
+}: ClassifierSchema): 'lenet' | 'linear' | 'mlp' | 'unet' {
+  if (objective === 'segmentation') return 'unet';
   if (kind === 'image' && shape.slice(1).every((side) => side >= MIN_LENET_SIDE)) return 'lenet';
   if (kind === 'text' || columns?.some(({ type }) => type === 'text')) return 'linear';
   return 'mlp';

@@ -1,51 +1,41 @@
+import { listIgnoredLabelWarnings } from '../../../datasets/column-warnings.js';
 import type { NamedBytes } from '../../../datasets/data-file.js';
 import { encodeRows } from '../../../datasets/encoding.js';
 import { loadPathOrRecords } from '../../../datasets/node/load.js';
 import { getObjective } from '../../../datasets/objectives/index.js';
 import type { BinaryOptions, TestScores } from '../../../datasets/objectives/test-sums.js';
+import type { DenseRows, Rows } from '../../../datasets/rows.js';
 import { featuresInFileOrder, predictionReadOptions } from '../../../datasets/schema.js';
 import type { Engine } from '../../../kernels/engine.js';
-import { escapeUntrustedCsvCell } from '../../../shared/csv-cell.js';
 import { inputError } from '../../../shared/errors.js';
 import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapter.js';
 import { withModelInputs } from '../model-inputs.js';
 import { createPooledScorer, scoreTestRows } from '../pooled-scores.js';
 import { predictRows } from '../prediction.js';
 import { readSavedClassifier } from './open-classifier.js';
-
-/** Enough to tell any two probabilities apart, so that a column of them ranks the rows as the model does. */
-const FLOAT32_DIGITS = 9;
-
-function formatCell([column, value]: [string, string | number]): string {
-  if (typeof value === 'string') return escapeUntrustedCsvCell(value);
-  return column === 'probability' ? value.toFixed(4) : String(value);
-}
+import { formatPredictions, identifyRow, writeMasks } from './prediction-output.js';
 
 /** Predicts each row or image. Of a folder with a test split, it predicts that split. */
 export async function predictFile(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult> {
-  const { data, probabilities: withProbabilities = false } = request;
+  const { data, out, probabilities: withProbabilities = false } = request;
   if (data === undefined)
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
   const saved = await readSavedClassifier(modelPath, request.encoder);
-  if (withProbabilities && saved.schema.target)
+  const { schema } = saved;
+  const givesMasks = schema.objective === 'segmentation';
+  if (givesMasks && (!out || withProbabilities))
+    throw inputError(`${modelPath} predicts masks. Name a folder for them with --out, and leave out --probabilities.`);
+  if (out && !givesMasks)
+    throw inputError(`--out is for masks, which ${modelPath} does not predict. Redirect the output instead.`);
+  if (withProbabilities && schema.target)
     throw inputError(`--probabilities needs classes, and ${modelPath} is a regression.`);
   const { train, test = train } = await loadPathOrRecords(data, predictionReadOptions(saved.schema));
-  const files = test.kind === 'table' ? undefined : test.files;
-  const predictions = (await predictRows(engine, saved, test, { withProbabilities })).map((prediction, row) =>
-    files ? { file: files[row], ...prediction } : prediction,
-  );
-  const classes = withProbabilities ? saved.schema.classes : [];
-  const header = [
-    ...Object.keys(predictions[0]).filter((column) => column !== 'probabilities'),
-    ...classes.map((label) => escapeUntrustedCsvCell(`probability_${label}`)),
-  ];
-  const lines = predictions.map(({ probabilities = {}, ...prediction }) =>
-    [
-      ...Object.entries(prediction).map(formatCell),
-      ...classes.map((label) => Number(probabilities[label].toPrecision(FLOAT32_DIGITS))),
-    ].join(),
-  );
-  return { predictions, text: [header.join(), ...lines].join('\n'), warnings: train.warnings };
+  const predict = (rows: Rows) => predictRows(engine, saved, rows, { withProbabilities });
+  const predictions = out
+    ? await writeMasks(test as DenseRows, out, schema, predict)
+    : (await predict(test)).map((prediction, row) => ({ ...identifyRow(test, row), ...prediction }));
+  const text = formatPredictions(predictions, withProbabilities ? schema.classes : [], schema);
+  return { predictions, text, warnings: train.warnings };
 }
 
 /** Scores labelled rows or images. Of a folder with a test split, it scores that split. */
@@ -70,7 +60,10 @@ export async function evaluateFile(
   const examples = withModelInputs(encodeRows(rows, saved.schema), rows, saved.model);
   const scores = await engine.scope((compute) => scoreTestRows(compute, saved, examples, scorer));
   const splitWarnings = test ? [`Only the test split, ${test.source}, is scored.`] : [];
-  return { ...scores, warnings: [...splitWarnings, ...(train.warnings ?? [])] };
+  return {
+    ...scores,
+    warnings: [...splitWarnings, ...listIgnoredLabelWarnings(rows, saved.schema), ...(train.warnings ?? [])],
+  };
 }
 
 export async function exportSavedClassifier(modelPath: string): Promise<OnnxExport> {

@@ -1,0 +1,57 @@
+// Writes the synthetic data of examples/segmentation.yaml and examples/forecast.yaml. Run it after a build.
+import { mkdir, writeFile } from 'node:fs/promises';
+import { encode } from 'fast-png';
+import { SeededRandom } from '../dist/shared/random/seeded.js';
+
+const SIDE = 32;
+const IMAGES = 60;
+const HOURS = 21 * 24;
+const random = new SeededRandom(1, 'examples');
+const between = (low, high) => low + (high - low) * random.uniform();
+
+/** Discs, which the mask marks, among squares that are just as bright. So no threshold on brightness finds them. */
+function drawScene() {
+  const shapes = [false, false, true, true].map((isDisc) => ({
+    isDisc,
+    x: between(4, SIDE - 4),
+    y: between(4, SIDE - 4),
+    radius: isDisc ? between(4, 6) : between(2, 3),
+    brightness: between(150, 220),
+  }));
+  const image = new Uint8ClampedArray(SIDE * SIDE);
+  const mask = new Uint8Array(SIDE * SIDE);
+  const background = between(30, 90);
+  for (const pixel of image.keys()) {
+    const top = shapes.findLast(({ isDisc, x, y, radius }) => {
+      const offsets = [Math.abs((pixel % SIDE) - x), Math.abs(Math.floor(pixel / SIDE) - y)];
+      return (isDisc ? Math.hypot(...offsets) : Math.max(...offsets)) < radius;
+    });
+    image[pixel] = (top?.brightness ?? background) + 20 * random.normal();
+    mask[pixel] = top?.isDisc ? 255 : 0;
+  }
+  return { images: image, masks: mask };
+}
+
+for (let number = 1; number <= IMAGES; number++) {
+  for (const [folder, data] of Object.entries(drawScene())) {
+    await mkdir(`examples/discs/${folder}`, { recursive: true });
+    const name = String(number).padStart(2, '0');
+    await writeFile(`examples/discs/${folder}/${name}.png`, encode({ width: SIDE, height: SIDE, data, channels: 1 }));
+  }
+}
+
+// A building's load follows the time of day, with a morning and an evening peak, and rises with the cold.
+const lines = ['building,time,temperature,load'];
+for (const building of ['north', 'east', 'south', 'west']) {
+  const base = between(40, 70);
+  let weather = 0;
+  for (let hour = 0; hour < HOURS; hour++) {
+    const angle = (2 * Math.PI * hour) / 24;
+    weather = 0.97 * weather + 0.6 * random.normal();
+    const temperature = 8 - 4 * Math.cos(angle - 1) + weather;
+    const load = base - 10 * Math.cos(angle) - 8 * Math.cos(2 * angle + 2) - temperature + 2 * random.normal();
+    const time = new Date(Date.UTC(2024, 2, 4, hour)).toISOString().slice(0, 16);
+    lines.push([building, time, temperature.toFixed(1), load.toFixed(1)].join());
+  }
+}
+await writeFile('examples/load.csv', `${lines.join('\n')}\n`);
