@@ -87,11 +87,15 @@ class GraphToOnnxConverter {
       : undefined;
   }
 
+  /** Only a decoding step prepacks its weights. */
+  get #isDecoding(): boolean {
+    return this.access === 'packed' || this.access === 'widened';
+  }
+
   #isQuantizedProduct({ op, args }: Pick<GraphNode, 'op' | 'args'>): boolean {
     const weights = this.#values[args[1]];
     const isProjection = op.kind === 'matmul' && op.transposeB && !op.transposeA;
-    const prepacks = this.access === 'packed' || this.access === 'widened';
-    return prepacks && isProjection && weights instanceof MappedMatrix && weights.isQuantized;
+    return this.#isDecoding && isProjection && weights instanceof MappedMatrix && weights.isQuantized;
   }
 
   /** The ONNX name of a node's value in the requested layout, transposed if it was computed in the other. */
@@ -149,8 +153,10 @@ class GraphToOnnxConverter {
           : emitStandardOp(model, node, operands);
       }
       case 'binary': {
-        // With a scalar, ONNX Runtime loops along the last axis, and so takes a column one value at a time.
+        // With a scalar, ONNX Runtime loops along the last axis, and so takes a column one value at a time. A decoding
+        // step's columns are short, and it would lose more to the reshapes.
         const isScalarOnColumn =
+          !this.#isDecoding &&
           shape.length > 1 &&
           shape.at(-1) === 1 &&
           !batchLast &&
