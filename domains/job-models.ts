@@ -47,11 +47,11 @@ function refuseKeys(values: Readonly<Record<string, unknown>>, problem: string):
 /** Throws if the job has a key that only language models can use, or one of `otherKeys`. */
 export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, unknown>> = {}): void {
   const groups = job.clients.groups ?? [];
-  const fromFile = groups.findIndex(({ model }) => model?.from);
+  const fromFile = groups.findIndex(({ model }) => model?.from && model.name !== 'encoder');
   if (fromFile >= 0)
     throw new SettingError(
       ['clients', 'groups', fromFile],
-      "a group's model can start from a file only if it is a language model.",
+      "a group's model can start from a file only if it is a language model or a pretrained encoder.",
     );
   refuseKeys(
     {

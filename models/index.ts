@@ -45,11 +45,13 @@ export { createOptimizer, type Optimizer, type OptimizerOptions, optimizerSchema
 
 export { defineLoss, type Loss, type LossDefinition } from '../datasets/objectives/loss.js';
 export { defineModel, type ModelDefinition } from './classifiers/custom-model.js';
+export { traceNetwork } from './classifiers/traced-network.js';
 export {
   buildClassifier,
   type Classifier,
   type ClassifierOptions,
   requireExtractorAndHead,
+  withSharedClassifier,
 } from './classifiers/zoo.js';
 
 // Language models

@@ -28,7 +28,7 @@ export function decodeClassifier(
 export function readEncoderManifest(bytes: Uint8Array, source: string): EncoderManifest | undefined {
   const { model } = decodeModelFile(bytes, source).metadata;
   try {
-    return encoderModelSchema.parse(JSON.parse(model)).checkpoint;
+    return encoderModelSchema.loose().parse(JSON.parse(model)).checkpoint;
   } catch {
     return undefined;
   }

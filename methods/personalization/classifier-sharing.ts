@@ -7,6 +7,8 @@ import {
   Pass,
   requireExtractorAndHead,
   seededInitialWeights,
+  traceNetwork,
+  withSharedClassifier,
 } from '../../models/index.js';
 import {
   type Client,
@@ -22,7 +24,9 @@ import {
   range,
   SettingError,
   type Setup,
+  skipFrozenBackbone,
   type Tensors,
+  tensors,
   total,
   zeros,
 } from '../index.js';
@@ -42,6 +46,14 @@ export interface FeatureGuidance {
   replay?: { weight: number; classWeights: readonly number[] };
 }
 
+/** What the server sends of the job's model. `start` is an imported extractor, for a client that has none yet. */
+export interface SharedWeights {
+  classifier: Tensors;
+  start?: Tensors;
+}
+
+const isBuiltIn = ({ options }: Classifier) => options.name !== 'onnx' && options.name !== 'encoder';
+
 export const POOL_PER_CLASS = 64;
 const SAMPLING_TABLE_SIZE = 1024;
 
@@ -56,6 +68,10 @@ export class ClassifierSharing {
   /** The class of each row of a pool. */
   readonly poolLabels: HostTensor;
   readonly evaluation;
+  /** What a request carries beside the method's own fields: an imported extractor's weights, which only the server has. */
+  readonly startFields: { start?: ReturnType<typeof tensors> };
+  /** By the model of the client that trains it. Keeping them keeps a frozen backbone's features. */
+  readonly #networks = new Map<Classifier, Classifier>();
 
   constructor(private readonly setup: Setup) {
     if (setup.schema.target)
@@ -63,12 +79,14 @@ export class ClassifierSharing {
         ['method'],
         `"${setup.job.method.name}" shares features by class, and this is regression.`,
       );
-    if (setup.job.model.from)
+    if (setup.job.model.from && isBuiltIn(setup.model))
       throw new SettingError(['model', 'from'], `"${setup.job.method.name}" cannot start from a file.`);
-    for (const model of [setup.model, ...setup.groups.values()]) requireExtractorAndHead(model);
     // Building each group's network now refuses one of the wrong width before round 1.
-    for (const model of setup.groups.values()) this.#buildNetwork(model);
-    ({ head: this.head, width: this.width } = requireExtractorAndHead(this.#buildNetwork(setup.model)));
+    for (const model of [...setup.groups.values(), setup.model]) this.#getNetwork(model);
+    const { extractor, head, width } = requireExtractorAndHead(this.#getNetwork(setup.model));
+    this.head = head;
+    this.width = width;
+    this.startFields = setup.model.options.name === 'onnx' ? { start: tensors(extractor.tensors) } : {};
     if (Object.keys(this.head.tensors).some((name) => setup.model.tensors[name]?.role === 'frozen'))
       throw new SettingError(
         ['train', 'freeze'],
@@ -76,10 +94,20 @@ export class ClassifierSharing {
       );
     this.classes = setup.schema.classes.length;
     this.poolLabels = int32(range(this.classes * POOL_PER_CLASS).map((row) => Math.floor(row / POOL_PER_CLASS)));
-    this.evaluation = clientEvaluation({}, (_, { model, weights }: PersonalNetwork) => ({
-      model: buildClassifier(model, setup.schema),
+    this.evaluation = clientEvaluation({}, (_, { weights }: PersonalNetwork, { model }) => ({
+      model: this.#getNetwork(model as Classifier),
       weights,
     }));
+  }
+
+  /** The classifier of round 1, and the values of `startFields`. `weights` are the job's starting weights. */
+  getInitialState(weights: Tensors): SharedWeights {
+    const { job, model } = this.setup;
+    if (isBuiltIn(model)) return { classifier: seededInitialWeights(job, this.head) };
+    const classifier = this.pickClassifier(weights);
+    return this.startFields.start
+      ? { classifier, start: pickBy(weights, (_, name) => !(name in classifier)) }
+      : { classifier };
   }
 
   pickClassifier(weights: Tensors): Tensors {
@@ -87,15 +115,25 @@ export class ClassifierSharing {
   }
 
   /** Trains the client's extractor and the given classifier on its data, by the job's `train` settings. */
-  async train(client: Client<PersonalNetwork>, classifier: Tensors, { pool, align, replay }: FeatureGuidance) {
-    const model = this.#buildNetwork(client.model);
-    const { extractor } = requireExtractorAndHead(model);
+  async train(
+    client: Client<PersonalNetwork>,
+    { classifier, start }: SharedWeights,
+    { pool, align, replay }: FeatureGuidance,
+  ) {
+    const network = this.#getNetwork(client.model);
+    const { model, data, extractor } = await prepareInputs(
+      client.compute,
+      network,
+      client.data.train,
+      this.setup.job.train,
+    );
     const startWeights = {
-      ...(client.state?.weights ?? markPrivate(seededInitialWeights(this.setup.job, extractor))),
+      ...(client.state?.weights ?? markPrivate(await this.#getStartingExtractor(client.model, start))),
       ...classifier,
     };
     const { weights, loss } = await fitClassifier(this.setup, client, {
       model,
+      data,
       weights: startWeights,
       constants: {
         pool,
@@ -124,22 +162,60 @@ export class ClassifierSharing {
         );
       },
     });
-    return { network: { model: model.options, weights }, loss };
+    return { network: { model: network.options, weights }, loss };
   }
 
-  /** [rows, width] */
-  extractFeatures(compute: Compute, { model, weights }: PersonalNetwork, data: Examples): Promise<HostTensor> {
-    const { extractor } = requireExtractorAndHead(buildClassifier(model, this.setup.schema));
+  /** [rows, width]. `clientModel` is needed only if the extractor is pretrained. */
+  async extractFeatures(
+    compute: Compute,
+    { model, weights }: PersonalNetwork,
+    examples: Examples,
+    clientModel?: Classifier,
+  ): Promise<HostTensor> {
+    const network = clientModel ? this.#getNetwork(clientModel) : buildClassifier(model, this.setup.schema);
+    const { data, extractor } = await prepareInputs(compute, network, examples);
     return mapExamples(compute, weights, data, (x, pass) => extractor.forward(x, pass).tanh());
   }
 
-  /** The extractor of a client's own model, under the classifier of the job's. */
-  #buildNetwork({ options: clientOptions }: Classifier): Classifier {
-    const jobOptions = this.setup.model.options;
-    const extractor = clientOptions.name === 'split' ? clientOptions.extractor : clientOptions;
-    const classifier = jobOptions.name === 'split' ? jobOptions.classifier : jobOptions;
-    return buildClassifier({ name: 'split', extractor, classifier }, this.setup.schema);
+  async #getStartingExtractor(model: Classifier, start: Tensors = {}): Promise<Tensors> {
+    const { job } = this.setup;
+    const specs = requireExtractorAndHead(this.#getNetwork(model)).extractor.tensors;
+    const stored = (await model.encoder?.startingWeights(job)) ?? start;
+    const seeded = seededInitialWeights(job, { tensors: pickBy(specs, (_, name) => !(name in stored)) });
+    return mapValues(specs, (_, name) => stored[name] ?? seeded[name]);
   }
+
+  #getNetwork(model: Classifier): Classifier {
+    const network = this.#networks.get(model) ?? this.#buildNetwork(model);
+    this.#networks.set(model, network);
+    return network;
+  }
+
+  /** The extractor of a client's own model, under the classifier of the job's. */
+  #buildNetwork(clientModel: Classifier): Classifier {
+    const { job, model, schema } = this.setup;
+    for (const { whyInseparable } of [model, clientModel].map(requireExtractorAndHead)) {
+      if (whyInseparable)
+        throw new SettingError(
+          ['model', 'cut'],
+          `"${job.method.name}" runs the classifier on generated features, and cannot cut there: ${whyInseparable}.`,
+        );
+    }
+    if (!isBuiltIn(model) || !isBuiltIn(clientModel)) {
+      const { head, width } = requireExtractorAndHead(isBuiltIn(model) ? this.#getNetwork(model) : model);
+      return withSharedClassifier(clientModel, traceNetwork(head, [width]));
+    }
+    const extractor = clientModel.options.name === 'split' ? clientModel.options.extractor : clientModel.options;
+    const classifier = model.options.name === 'split' ? model.options.classifier : model.options;
+    return buildClassifier({ name: 'split', extractor, classifier }, schema);
+  }
+}
+
+/** What runs on each batch. If the network's backbone is frozen, that is the rest of it, on the backbone's features. */
+async function prepareInputs(compute: Compute, network: Classifier, data: Examples, settings?: Setup['job']['train']) {
+  const { extractor, projection = extractor } = requireExtractorAndHead(network);
+  const inputs = await skipFrozenBackbone(compute, { model: network, data, settings });
+  return { ...inputs, extractor: inputs.model === network ? extractor : projection };
 }
 
 /** Class indices, each repeated in proportion to its weight, so that a uniform draw of a slot is a weighted draw of a class. */

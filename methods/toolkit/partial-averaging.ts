@@ -5,6 +5,7 @@ import { metric, tensors } from '../../federation/fields.js';
 import { seededInitialWeights } from '../../models/nn/layer.js';
 import { omitFrozen } from '../../models/training/freeze.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
+import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { applyDelta, subtract } from '../../shared/tensor/weights.js';
 
@@ -23,21 +24,26 @@ export function partialAveraging(
   const { job, model } = setup;
   const pickPrivate = <T>(byName: Readonly<Record<string, T>>) => pickBy(byName, (_, name) => isPrivate(name));
   const pickShared = <T>(byName: Readonly<Record<string, T>>) => pickBy(byName, (_, name) => !isPrivate(name));
+  if (model.encoder && Object.keys(pickShared(model.tensors)).length === 0)
+    throw new SettingError(
+      ['model', 'finetune'],
+      `"${job.method.name}" would share nothing, since all that it averages is frozen. Set it to lora or all.`,
+    );
   const evaluation = clientEvaluation({}, (_, weights: Tensors) => ({ model, weights }));
 
   const train = task({
     name: 'train',
     weightedByRows: true,
-    // A client draws its private tensors from the seed, so `start` is empty unless the job starts from a file.
+    // A client takes its private tensors from the seed or from an encoder's checkpoint. Only another file needs `start`.
     request: {
       shared: tensors(pickShared(model.tensors)),
       start: tensors(pickPrivate(model.tensors), { partial: true }),
     },
     reply: { delta: tensors(omitFrozen(job, pickShared(model.tensors))), loss: metric() },
     async run({ shared, start }, client: Client<Tensors>) {
-      const privateWeights = markPrivate(
-        pickPrivate(client.state ?? { ...seededInitialWeights(job, model), ...start }),
-      );
+      const ownWeights = client.state ??
+        (await model.encoder?.startingWeights(job)) ?? { ...seededInitialWeights(job, model), ...start };
+      const privateWeights = markPrivate(pickPrivate(ownWeights));
       const { weights, loss } = await fitClassifier(setup, client, { weights: { ...privateWeights, ...shared } });
       return {
         reply: { delta: subtract(omitFrozen(job, pickShared(weights)), shared), loss },
@@ -49,7 +55,10 @@ export function partialAveraging(
 
   return {
     tasks: [train, evaluation.task],
-    initial: ({ weights }) => ({ shared: pickShared(weights), start: job.model.from ? pickPrivate(weights) : {} }),
+    initial: ({ weights }) => ({
+      shared: pickShared(weights),
+      start: job.model.from && !model.encoder ? pickPrivate(weights) : {},
+    }),
     async round(state, federation) {
       const { delta, loss } = await federation.mean(train, state);
       federation.report({ trainLoss: loss });

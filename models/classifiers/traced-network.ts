@@ -18,11 +18,12 @@ import {
   multiplyDims,
   requireFixedDim,
   resolveShape,
+  sameDim,
   sameShape,
   symbolic,
 } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { traceStep } from '../../kernels/graph/trace.js';
+import { type Traced, traceStep } from '../../kernels/graph/trace.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { mapValues } from '../../shared/objects.js';
 import { countElements, roles } from '../../shared/tensor/tensor.js';
@@ -75,6 +76,8 @@ const graphSchema = z.strictObject({
   output: index,
   /** The step whose value each of these tensors takes after the pass. */
   updates: z.record(z.string(), index),
+  /** The last step of the extractor, if the network is cut. It has a `shape` if it has a row for each example. */
+  cut: z.strictObject({ step: index, shape: lengths.optional() }).optional(),
 });
 
 export const tracedNetworkSchema = z.strictObject({
@@ -93,12 +96,17 @@ export const tracedNetworkSchema = z.strictObject({
 });
 
 export type TracedNetwork = z.output<typeof tracedNetworkSchema>;
-type StoredGraph = TracedNetwork['training'];
+export type StoredGraph = TracedNetwork['training'];
 type StoredStep = z.output<typeof stepSchema>;
 type StoredDim = z.output<typeof dim>;
 
+/** A layer that may pass the output of its extractor through `markCut`, and go on with what that returns. */
+export interface MarkedLayer extends Layer {
+  forward(x: Tensor, pass: Pass, markCut?: (features: Tensor) => Tensor): Tensor;
+}
+
 /** Records a layer that takes float32 `[batch, ...input]` to `[batch, outputs]`. */
-export function traceNetwork(layer: Layer, input: readonly number[]): TracedNetwork {
+export function traceNetwork(layer: MarkedLayer, input: readonly number[]): TracedNetwork {
   const [inference, training] = tracePasses(layer, input);
   const [inferenceOutput, trainingOutput] = [inference, training].map(({ nodes, outputs }) => nodes[outputs.y]);
   const outputs = inferenceOutput.shape[1];
@@ -120,12 +128,18 @@ export function traceNetwork(layer: Layer, input: readonly number[]): TracedNetw
 }
 
 /** The graphs of an inference pass and of a training pass. */
-function tracePasses(layer: Layer, input: readonly number[]): Graph[] {
+function tracePasses(layer: MarkedLayer, input: readonly number[]): Graph[] {
   const inputs = { x: { dtype: 'float32', shape: [BATCH, ...input] }, seed: { dtype: 'int32', shape: [] } } as const;
   return [false, true].map((training) =>
-    traceStep(layer.tensors, inputs, ({ x, seed }, trace) => ({
-      y: layer.forward(x, new Pass(trace, training ? seed : undefined)),
-    })),
+    traceStep(layer.tensors, inputs, ({ x, seed }, trace) => {
+      const marked: { cut?: Tensor } = {};
+      const y = layer.forward(x, new Pass(trace, training ? seed : undefined), (features) => {
+        // A step of its own, since tracing would merge a reshape at the cut with one after it.
+        marked.cut = features.add(0);
+        return marked.cut;
+      });
+      return { y, ...marked } as Traced;
+    }),
   );
 }
 
@@ -135,7 +149,13 @@ function serializeGraph({ nodes, outputs, updates, splices }: Graph): StoredGrap
     throw inputError(
       `The model takes ${nodes.length} operations, and a network holds at most ${MAX_STEPS}. If it is recurrent, shorten its sequences.`,
     );
-  return { steps: nodes.map((node) => serializeNode(node, nodes)), output: outputs.y, updates };
+  const cut = 'cut' in outputs && { cut: serializeCut(outputs.cut, nodes[outputs.cut]) };
+  return { steps: nodes.map((node) => serializeNode(node, nodes)), output: outputs.y, updates, ...cut };
+}
+
+function serializeCut(step: number, { shape: [rows, ...shape] }: GraphNode): StoredGraph['cut'] {
+  const hasRows = rows !== undefined && sameDim(rows, BATCH) && shape.every((dim) => typeof dim === 'number');
+  return hasRows ? { step, shape } : { step };
 }
 
 function serializeDim(dim: Dim): StoredDim {

@@ -1,14 +1,22 @@
 import * as z from 'zod';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { namedChoice } from '../../shared/settings.js';
+import { namedChoice, SettingError } from '../../shared/settings.js';
 import { countElements, type TensorSpecs } from '../../shared/tensor/tensor.js';
-import { type Layer, sequential } from '../nn/layer.js';
+import { getModuleName, type Layer, sequential } from '../nn/layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from '../nn/layers.js';
-import type { Stage } from '../nn/stages.js';
 import type { Encoder, EncoderCheckpoint } from '../pretrained/encoder.js';
 import { encoderModelSchema } from '../pretrained/options.js';
 import { adaptToSchema, type ClassifierSchema, countOutputs, type ModelDefinition } from './custom-model.js';
-import { NETWORK_FORMATS, networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
+import { cutNetwork } from './cut-network.js';
+import { type ExtractorAndHead, listLayers } from './halves.js';
+import { replaceHead } from './shared-classifier.js';
+import {
+  NETWORK_FORMATS,
+  networkToLayer,
+  type TracedNetwork,
+  tracedNetworkSchema,
+  traceNetwork,
+} from './traced-network.js';
 import { buildUNet } from './unet.js';
 
 const widths = z.array(z.int().min(1).max(65536)).min(1);
@@ -44,6 +52,8 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     name: z.literal('onnx'),
     from,
     networkFormat: z.literal(NETWORK_FORMATS).optional(),
+    /** The last module of the extractor, for a method that shares only part of a model. */
+    cut: z.string().min(1).optional(),
     network: tracedNetworkSchema.optional(),
   }),
   z.strictObject({
@@ -56,15 +66,12 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
   encoderModelSchema,
 ]);
 
-export type ClassifierOptions = z.output<typeof classifierOptionsSchema>;
+/** No job has this key. A client's model has it if a method put the job's classifier in place of its head. */
+type SharedClassifierOption = { sharedClassifier?: TracedNetwork };
 
-/** A network cut in two, for methods that share only one half. An activation stands between them. */
-export interface ExtractorAndHead {
-  readonly extractor: Layer;
-  readonly head: Layer;
-  /** The number of features that the extractor gives. */
-  readonly width: number;
-}
+export type ClassifierOptions = z.output<typeof classifierOptionsSchema> & SharedClassifierOption;
+
+export type { ExtractorAndHead };
 
 /** A network from examples to logits, or in regression to one scaled value. */
 export interface Classifier extends Layer {
@@ -72,8 +79,6 @@ export interface Classifier extends Layer {
   /** What was built, with `auto` decided. */
   readonly options: ClassifierOptions;
   readonly halves?: ExtractorAndHead;
-  /** The layers that it can be cut after. */
-  readonly stages?: readonly Stage[];
   /** The tensors that its layers read from a checkpoint's file. They are no part of `tensors`, and never travel. */
   readonly frozenTensors?: TensorSpecs;
   readonly encoder?: Encoder;
@@ -197,13 +202,23 @@ function buildBuiltIn(
 
 const MIN_LENET_SIDE = 16;
 
+function buildStoredNetwork(network: TracedNetwork, schema: ClassifierSchema): ClassifierNetwork {
+  const layer = networkToLayer(network);
+  const halves = cutNetwork(network, layer);
+  const adapted = adaptToSchema(layer, network, schema);
+  if (!halves) return adapted;
+  const shape = [halves.width];
+  const head = adaptToSchema(halves.head, { input: shape, outputs: network.outputs }, { ...schema, shape });
+  return { ...adapted, halves: { ...halves, head } };
+}
+
 function buildCustomClassifier(
   options: Extract<ClassifierOptions, { name: 'onnx' | 'own' }>,
   schema: ClassifierSchema,
   customModels: readonly ModelDefinition[],
 ): Classifier {
   const { network } = options;
-  if (network) return { ...adaptToSchema(networkToLayer(network), network, schema), kind: 'classifier', options };
+  if (network) return { ...buildStoredNetwork(network, schema), kind: 'classifier', options };
   const definition = customModels.find(({ name }) => options.name === 'own' && name === options.plugin);
   if (options.name !== 'own' || !definition)
     throw inputError('model: an ONNX file can be the model of a whole job only.');
@@ -223,11 +238,13 @@ function buildCustomClassifier(
 }
 
 export function buildClassifier(
-  rawOptions: z.input<typeof classifierOptionsSchema>,
+  { sharedClassifier, ...rawOptions }: z.input<typeof classifierOptionsSchema> & SharedClassifierOption,
   schema: ClassifierSchema,
   customModels: readonly ModelDefinition[] = [],
   checkpoint?: EncoderCheckpoint,
 ): Classifier {
+  if (sharedClassifier)
+    return withSharedClassifier(buildClassifier(rawOptions, schema, customModels, checkpoint), sharedClassifier);
   const options = classifierOptionsSchema.parse(rawOptions);
   if (options.name === 'encoder') {
     if (!checkpoint) throw inputError('model: an encoder can be built only from its checkpoint, as a job does it.');
@@ -251,10 +268,21 @@ function chooseArchitecture({
   return 'mlp';
 }
 
-export function requireExtractorAndHead({ halves, options }: Classifier): ExtractorAndHead {
-  if (!halves)
+export function requireExtractorAndHead({ halves, options, tensors }: Classifier): ExtractorAndHead {
+  if (halves) return halves;
+  if (options.name !== 'onnx')
     throw inputError(
       `model: "${options.name}" cannot be cut into an extractor and a head. Use a model with a hidden layer.`,
     );
-  return halves;
+  const modules = [...new Set(Object.keys(tensors).map(getModuleName))].filter((name) => name !== '');
+  throw new SettingError(
+    ['model', 'cut'],
+    `this method cuts the model in two, so name the last layer of the extractor. Any module will do, and these have weights: ${listLayers(modules)}.`,
+  );
+}
+
+/** The model's extractor, then a tanh, and then a classifier that takes a vector of features. */
+export function withSharedClassifier(model: Classifier, sharedClassifier: TracedNetwork): Classifier {
+  const network = replaceHead({ ...model, halves: requireExtractorAndHead(model) }, sharedClassifier);
+  return { ...network, kind: 'classifier', options: { ...model.options, sharedClassifier } };
 }

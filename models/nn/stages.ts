@@ -5,8 +5,7 @@ import type { Layer, ParameterSpecs, Pass } from './layer.js';
 export interface Stage {
   readonly name: string;
   readonly tensors: ParameterSpecs;
-  /** Whether it reads the network's `input` beside the output of the stage before, as attention does to find padding. */
-  readonly readsInput?: boolean;
+  /** `input` is the whole network's, in which attention finds the padding. */
   forward(x: Tensor, pass: Pass, input: Tensor): Tensor;
 }
 

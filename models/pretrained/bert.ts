@@ -77,7 +77,6 @@ function buildTextEncoder(settings: TextEncoderSettings, context: BuildContext):
   const pooling: Stage = {
     name: 'pooling',
     tensors: {},
-    readsInput: sentence !== undefined,
     forward: (states, _, ids) => (sentence ? sentence.pool(states, findTokens(ids)) : selectFirstToken(states)),
   };
   const width = block.width * (sentence?.poolingCount ?? 1);

@@ -104,6 +104,7 @@ export function buildPretrainedNetwork(
     width,
     loraModules,
     stages,
+    backboneStageCount: parts.backbone.length,
     backbone: chain(parts.backbone),
     head: chain(parts.head),
     listStoredNames: (tensor) => listStoredNames(parts, config, tensor),

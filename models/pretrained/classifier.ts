@@ -12,6 +12,7 @@ import type { ClassifierSchema } from '../classifiers/custom-model.js';
 import { type ParameterSpecs, seededInitialWeights } from '../nn/layer.js';
 import { freezeTensors } from '../training/freeze.js';
 import { buildPretrainedNetwork } from './build-network.js';
+import { cutStages } from './cut-stages.js';
 import type { Encoder, EncoderCheckpoint, EncoderClassifier } from './encoder.js';
 import { type FrozenWeights, withFrozenWeights } from './frozen-weights.js';
 import type { PretrainedNetwork } from './network.js';
@@ -108,7 +109,11 @@ function buildClassifier(
       pickBy(network.tensors, (_, name) => frozen.names.has(name)),
       (spec) => ({ ...spec, role: 'frozen' }),
     ),
-    stages: network.stages.map((stage) => withFrozenWeights(stage, frozen)),
+    halves: cutStages(
+      network,
+      network.stages.map((stage) => withFrozenWeights(stage, frozen)),
+      options.cut,
+    ),
     forward: (x, pass) => head.forward(backbone.forward(x, pass), pass),
     encoder: {
       checkpoint,

@@ -4,9 +4,9 @@ import type { Rows } from '../../datasets/rows.js';
 import type { AssetStore } from '../../shared/assets.js';
 import type { MappedTensors, TensorSpecs, Tensors } from '../../shared/tensor/tensor.js';
 import type { ClassifierSchema } from '../classifiers/custom-model.js';
+import type { ExtractorAndHead } from '../classifiers/halves.js';
 import type { TokenizerFiles } from '../language/tokenizer.js';
 import type { Layer } from '../nn/layer.js';
-import type { Stage } from '../nn/stages.js';
 import type { PretrainedNetwork } from './network.js';
 import type { EncoderManifest, EncoderModelOptions } from './options.js';
 
@@ -41,7 +41,7 @@ export interface Encoder {
 export interface EncoderClassifier extends Layer {
   readonly kind: 'classifier';
   readonly options: EncoderModelOptions;
-  readonly stages: readonly Stage[];
+  readonly halves: ExtractorAndHead;
   readonly frozenTensors: TensorSpecs;
   readonly encoder: Encoder;
 }

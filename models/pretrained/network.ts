@@ -78,6 +78,8 @@ export interface PretrainedNetwork extends Layer {
   readonly width: number;
   /** The backbone and then the head, as the layers that the network can be cut after. */
   readonly stages: readonly Stage[];
+  /** How many of `stages` make up the backbone. */
+  readonly backboneStageCount: number;
   /** The modules that have a LoRA adapter. */
   readonly loraModules: readonly string[];
   /** The names that a checkpoint may store a tensor under. BatchNorm's `num_batches_tracked` need not be read. */

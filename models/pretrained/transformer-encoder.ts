@@ -92,7 +92,6 @@ export function transformerBlock(name: string, settings: BlockSettings, context:
   return {
     name,
     tensors: mergeParameterSpecs([...projections, attentionOutput, attentionNorm, feedForward, feedForwardNorm]),
-    readsInput: findTokens !== undefined,
     forward(states, pass, input) {
       const [batch, time] = states.shape;
       const attend = (x: Tensor) => {

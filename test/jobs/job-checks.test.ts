@@ -25,7 +25,7 @@ test.each([
   ],
   [
     withGroupModel('elstar', { name: 'elstar', from: 'run' }),
-    "a group's model can start from a file only if it is a language model.",
+    "a group's model can start from a file only if it is a language model or a pretrained encoder.",
   ],
 ])('%j is refused', async (job, message) => {
   await expect(resolveJob(job, [mixed])).rejects.toThrow(message);

@@ -2,7 +2,7 @@
 import { dirname, join } from 'node:path';
 import { getObjective } from '../../../datasets/objectives/index.js';
 import type { DataSchema } from '../../../datasets/schema.js';
-import type { Classifier } from '../../../models/classifiers/zoo.js';
+import { buildClassifier, type Classifier } from '../../../models/classifiers/zoo.js';
 import { addProduct, checkReplaceable } from '../../../models/language/node/merge.js';
 import { isAdapterTensor, readStartingWeights } from '../../../models/pretrained/classifier.js';
 import { encodeEncoderFolder } from '../../../models/pretrained/node/save-folder.js';
@@ -26,14 +26,15 @@ export async function mergeEncoder(saved: SavedClassifier): Promise<SavedClassif
   const { encoder, options } = model;
   if (!encoder || options.name !== 'encoder') return saved;
   const { checkpoint, network } = encoder;
-  const whole = checkpoint.buildClassifier({ ...options, finetune: 'all', lora: undefined, frozen: undefined }, schema);
+  const wholeOptions = { ...options, finetune: 'all', lora: undefined, frozen: undefined } as const;
+  const whole = buildClassifier(wholeOptions, schema, [], checkpoint);
   const frozenSpecs = pickBy(whole.tensors, (_, name) => !(name in trained));
   const weights = {
     ...(await readStartingWeights(checkpoint, frozenSpecs, { seed: 0 })),
     ...pickBy(trained, (_, name) => !isAdapterTensor(name)),
   };
   const scale = options.lora ? options.lora.alpha / options.lora.rank : 0;
-  for (const module of network.loraModules)
+  for (const module of network.loraModules.filter((name) => `${name}.weight` in weights))
     addProduct(
       weights[`${module}.weight`],
       trained[`${module}.lora_B.weight`],
@@ -59,6 +60,10 @@ export async function exportMergedEncoder(modelPath: string, { out }: { out?: st
   if (!model.encoder)
     throw inputError(
       `--merge is for a language model with a LoRA adapter, or a pretrained encoder, which ${modelPath} is not.`,
+    );
+  if (model.options.sharedClassifier)
+    throw inputError(
+      `${modelPath} has a tanh and a shared classifier after its backbone, which ${model.encoder.network.library} has no class for. Export it to ONNX, without --merge.`,
     );
   const path = out ?? join(dirname(saved.path), 'merged');
   await checkReplaceable(path);

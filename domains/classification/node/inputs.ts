@@ -45,7 +45,8 @@ async function importOnnxModel(job: Job) {
   if (job.model.name !== 'onnx') return undefined;
   if (!job.model.from) throw new SettingError(['model', 'from'], 'it must name the ONNX file.');
   const { loadOnnx } = await import('../../../models/classifiers/onnx/node/load.js');
-  const imported = await loadOnnx(job.model.from, { freeze: job.train.freeze, format: job.model.networkFormat });
+  const { from, networkFormat, cut } = job.model;
+  const imported = await loadOnnx(from, { freeze: job.train.freeze, format: networkFormat, cut });
   return { ...imported, job: { ...job, model: { ...job.model, network: imported.network } } };
 }
 

@@ -71,9 +71,9 @@ export default defineMethod({
       name: 'train',
       weightedByRows: true,
       release: 'each',
-      request: modelFields,
+      request: { ...modelFields, ...sharing.startFields } as typeof modelFields,
       reply: { ...modelFields, loss: number() },
-      async run({ generator, classifier }, client: Client<FedCgClientState>) {
+      async run({ generator, ...shared }, client: Client<FedCgClientState>) {
         const { compute, random, data } = client;
         const generatorInputs = {
           noise: normalNoise([sharing.poolLabels.shape[0], NOISE_WIDTH], random.fork('pool')),
@@ -82,13 +82,13 @@ export default defineMethod({
         const { pool } = await mapRows(compute, generator, generatorInputs, ({ noise, labels }, pass) => ({
           pool: gan.generate(noise, labels, pass),
         }));
-        const { network, loss } = await sharing.train(client, classifier, {
+        const { network, loss } = await sharing.train(client, shared, {
           pool,
           align: options.align * rampUpWeight(client.round, job.rounds),
         });
 
         const real = {
-          features: await sharing.extractFeatures(compute, network, data.train),
+          features: await sharing.extractFeatures(compute, network, data.train, client.model),
           labels: int32(data.train.labels),
         };
         const discriminator = client.state?.discriminator ?? markPrivate(seededInitialWeights(job, gan.discriminator));
@@ -113,9 +113,9 @@ export default defineMethod({
 
     return {
       tasks: [train, sharing.evaluation.task],
-      initial: () => ({
+      initial: ({ weights }) => ({
         generator: seededInitialWeights(job, gan.generator),
-        classifier: seededInitialWeights(job, sharing.head),
+        ...sharing.getInitialState(weights),
       }),
 
       async round(state, federation) {
@@ -150,7 +150,7 @@ export default defineMethod({
             ),
           loss: (batch, _seed, trace) => klDivergence(batch.logits, classify(batch, new Pass(trace)).logits).mean(),
         });
-        return { generator: gan.pickGenerator(distilled), classifier: sharing.pickClassifier(distilled) };
+        return { ...state, generator: gan.pickGenerator(distilled), classifier: sharing.pickClassifier(distilled) };
       },
 
       evaluate: (_, federation) => sharing.evaluation.report(federation, {}),

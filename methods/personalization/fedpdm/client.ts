@@ -34,7 +34,7 @@ export function createTrainTask(components: FedPdmComponents) {
     name: 'train',
     weightedByRows: true,
     release: 'each',
-    request: fields,
+    request: { ...fields, ...sharing.startFields } as typeof fields,
     reply: { ...fields, loss: number() },
     async run(globalState, client: Client<FedPdmClientState>) {
       const { compute, random, data } = client;
@@ -53,10 +53,10 @@ export function createTrainTask(components: FedPdmComponents) {
         align: gamma * align,
         replay: { weight: gamma * replay, classWeights: globalState.classes },
       };
-      const { network, loss } = await sharing.train(client, globalState.classifier, guidance);
+      const { network, loss } = await sharing.train(client, globalState, guidance);
 
       // 3 and 4. Fit the denoiser to the extractor's features, under the penalty.
-      const features = await sharing.extractFeatures(compute, network, data.train);
+      const features = await sharing.extractFeatures(compute, network, data.train, client.model);
       const denoiser = await fitDenoiser(components, client, globalState.denoiser, features);
 
       const presentClasses = total(counts.map(Math.sign));

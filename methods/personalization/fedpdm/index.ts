@@ -24,9 +24,9 @@ export default defineMethod({
 
     return {
       tasks: [train, sharing.evaluation.task],
-      initial: () => ({
+      initial: ({ weights }) => ({
         denoiser: seededInitialWeights(setup.job, components.denoiser),
-        classifier: seededInitialWeights(setup.job, sharing.head),
+        ...sharing.getInitialState(weights),
         classes: range(sharing.classes).map(() => 0),
       }),
 
@@ -49,7 +49,7 @@ export default defineMethod({
         const classifier = await averageUploads(uploads, ({ values }) => values.classifier);
         const { correction, distillation } = setup.options;
         if (correction.steps + distillation.steps === 0 || !counts.flat().some(Boolean))
-          return { denoiser, classifier, classes };
+          return { ...state, denoiser, classifier, classes };
 
         const pool = await buildTeacherPool(components, compute, uploads, counts, random.fork('pool'));
         denoiser = await correctDenoiser(components, compute, denoiser, pool, random.fork('correction'));
@@ -61,6 +61,7 @@ export default defineMethod({
           random.fork('distillation'),
         );
         return {
+          ...state,
           denoiser: pickBy(distilled, (_, name) => name in denoiser),
           classifier: sharing.pickClassifier(distilled),
           classes,

@@ -1,12 +1,19 @@
-import { formatShape, resolveShape } from '../../../kernels/graph/shape.js';
+import { formatShape, resolveShape, sameDim } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { getErrorMessage, inputError } from '../../../shared/errors.js';
 import { compareNames, mapValues } from '../../../shared/objects.js';
 import { countElements, type Tensors } from '../../../shared/tensor/tensor.js';
-import type { Layer } from '../../nn/layer.js';
-import { MAX_TENSOR_ELEMENTS, networkToLayer, type TracedNetwork, traceNetwork } from '../traced-network.js';
+import { flatten } from '../../nn/layers.js';
+import {
+  MAX_TENSOR_ELEMENTS,
+  type MarkedLayer,
+  networkToLayer,
+  type TracedNetwork,
+  traceNetwork,
+} from '../traced-network.js';
 import { rewriteChannelDropout } from './channel-dropout.js';
 import { foldConstant, makeConstant } from './constant-folding.js';
+import { findCutValue } from './cut-value.js';
 import { decodeOnnx, type ExternalData, type OnnxFile, type OnnxNode } from './decode.js';
 import { recoverDynamo } from './dynamo.js';
 import { mixesExamples } from './fixed-batch.js';
@@ -41,6 +48,8 @@ export interface ImportSettings {
   freeze?: readonly string[];
   /** The newest format of stored network to use. The default is 1, which every client reads. */
   format?: number;
+  /** The job's `model.cut`: the module whose output the network marks. */
+  cut?: string;
 }
 
 export const operators: ReadonlyMap<string, Operator> = new Map(
@@ -72,7 +81,7 @@ const hasGroupedOrTransposedConvolution = ({ nodes }: OnnxFile) =>
 export function importOnnx(
   bytes: Uint8Array,
   external: ExternalData = new Map(),
-  { freeze, format = 1 }: ImportSettings = {},
+  { freeze, format = 1, cut }: ImportSettings = {},
 ): ImportedModel {
   const file = pruneUnusedNodes(rewriteChannelDropout(decodeOnnx(bytes, external)));
   checkOperators(file);
@@ -82,12 +91,15 @@ export function importOnnx(
   const recovered = fromDynamo ? recoverDynamo(file) : recoverTorchScript(file);
   const { weights, notes: freezingNotes } = applyFreezing(buildStateDict(recovered), recovered, freeze);
   const notes = new Set([...listInputNotes(file.inputs), ...recovered.notes, ...dropoutNotes(file), ...freezingNotes]);
-  const layer: Layer = {
+  const cutValue = cut === undefined ? undefined : findCutValue(file, recovered.nodes, cut);
+  const layer: MarkedLayer = {
     tensors: mapValues(weights, ({ dtype, shape, role = 'frozen' }) => ({ dtype, shape, role, initial: () => 0 })),
-    forward(x, pass) {
-      const { logits, note } = recoverLogits(traceGraph(file, recovered, x, { pass, format }));
+    forward(x, pass, markCut) {
+      const visit = (name: string, value: Tensor) => (markCut && name === cutValue ? markCut(value) : value);
+      const { logits, note } = recoverLogits(traceGraph(file, recovered, x, { pass, format, visit }));
       if (note) notes.add(note);
-      return logits;
+      // A segmentation model gives [batch, classes, height, width].
+      return logits.rank > 2 && sameDim(logits.shape[0], x.shape[0]) ? flatten(logits) : logits;
     },
   };
   const network = traceNetwork(layer, exampleShape);
@@ -144,11 +156,12 @@ function dropoutNotes({ nodes, signature }: OnnxFile): string[] {
   return [`The file has no dropout. If the module has some, export it ${remedy}.`];
 }
 
+/** `visit` sees each value that a node gives, and returns what later nodes read in its place. */
 function traceGraph(
   file: OnnxFile,
   { nodes, initializers, roles }: RecoveredGraph,
   x: Tensor,
-  { pass, format }: Pick<ImportScope, 'pass' | 'format'>,
+  { pass, format, visit }: Pick<ImportScope, 'pass' | 'format'> & { visit(name: string, value: Tensor): Tensor },
 ): Tensor {
   const scope: ImportScope = {
     pass,
@@ -170,7 +183,8 @@ function traceGraph(
     return roles.has(name) ? pass.get(name) : makeConstant(pass.trace, stored.data, stored.shape, stored.dtype);
   };
   for (const node of nodes) {
-    for (const [i, value] of traceNode(node, read, scope).entries()) values.set(node.outputs[i], value);
+    for (const [i, value] of traceNode(node, read, scope).entries())
+      values.set(node.outputs[i], visit(node.outputs[i], value));
   }
   const y = read(file.outputs[0]);
   if (scope.batch !== undefined && !pass.seed && mixesExamples(y))
