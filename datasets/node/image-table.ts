@@ -57,6 +57,12 @@ export function findImageColumns(table: RawTable, index: ImageIndex | undefined,
 
   const taken = [imageColumn, ...[options.groupBy, options.entity].map((name) => findColumnName(table.names, name))];
   const others = usable.filter((name) => !taken.includes(name) && !NEVER_LABEL.test(normalizeColumnName(name)));
+  const { labelColumns } = options;
+  if (labelColumns) {
+    const labelColumn = findColumnName(table.names, labelColumns[0]);
+    const otherColumns = others.filter((name) => !findColumnName(labelColumns, name));
+    return { ...table, imageColumn, labelColumn, isLabelStated: true, otherColumns } satisfies ImageTable;
+  }
   const stated = options.label
     ? findColumnName(table.names, options.label)
     : LABEL_NAMES.map((name) => findColumnName(others, name)).find(Boolean);
@@ -69,7 +75,7 @@ export function findImageColumns(table: RawTable, index: ImageIndex | undefined,
 function parseLabels(table: ImageTable, options: ReadOptions) {
   const { source, names, rows, mark, imageColumn, labelColumn } = table;
   const isLabelled = !options.unlabelled && options.label !== false;
-  if (isLabelled && labelColumn === undefined) {
+  if (isLabelled && labelColumn === undefined && !options.labelColumns) {
     const problem = options.label
       ? `data.label is "${options.label}", but no column has that name. ${suggestName(options.label, [...names])}`
       : 'it lists images, and has no column of labels.';
@@ -80,7 +86,7 @@ function parseLabels(table: ImageTable, options: ReadOptions) {
     { source, names, where: source, mark, placeOf: (row) => rows[row].where },
     {
       ...options,
-      label: isLabelled && labelColumn,
+      label: isLabelled && (options.labelColumns ? undefined : labelColumn),
       ignore: isLabelled ? ignore : [...ignore, labelColumn ?? ''],
       types: {},
       only: undefined,
@@ -142,7 +148,7 @@ export async function readImageTables(
     warnings.push(`Left out ${pluralize(rowCount - labels.length, 'row')} of ${source} with no image or no label.`);
   return {
     ...images,
-    label: labelColumn,
+    label: options.labelColumns ? undefined : labelColumn,
     groups: groups.length ? groups : undefined,
     entities: entities.length ? entities : undefined,
     warnings,

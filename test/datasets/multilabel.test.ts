@@ -30,15 +30,15 @@ test.each([
   expect(inputsOf(rows, schema).y).toEqual(TARGETS);
 });
 
-test.each([['file,label\na.png,cough;sore throat\nb.png,\nc.png,sore throat\n', tags]])(
-  'a labels file gives images several labels: %#',
-  async (content, options) => {
-    const folder = scratch({ 'labels.csv': content, 'a.png': greyPng(1), 'b.png': greyPng(2), 'c.png': greyPng(3) });
-    const { train } = await loadDataset(folder, createReadOptions(options));
-    expect(train.kind).toBe('image');
-    expect(inputsOf(train, schemaOf([train], options)).y).toEqual(TARGETS);
-  },
-);
+test.each([
+  ['file,label\na.png,cough;sore throat\nb.png,\nc.png,sore throat\n', tags],
+  ['file,cough,sore throat\na.png,1,1\nb.png,0,0\nc.png,0,1\n', flags],
+])('a labels file gives images several labels: %#', async (content, options) => {
+  const folder = scratch({ 'labels.csv': content, 'a.png': greyPng(1), 'b.png': greyPng(2), 'c.png': greyPng(3) });
+  const { train } = await loadDataset(folder, createReadOptions(options));
+  expect(train.kind).toBe('image');
+  expect(inputsOf(train, schemaOf([train], options)).y).toEqual(TARGETS);
+});
 
 test('a label that too few people have stays at the site, and their rows keep their other labels', async () => {
   const options = createReadOptions({ task: 'multilabel', minCount: 2, entity: 'who' });
