@@ -49,6 +49,36 @@ function formatDate(date: string, format: string): string {
 /** The library takes no value for one of its own functions, but a template may set one. It drops the line break. */
 const FIXED_DATE_PRELUDE = '{% set strftime_now = format_fixed_date %}\n';
 
+/** Python's `strip`, `lstrip` or `rstrip`, with the characters to remove. */
+function stripCharacters(method: string, text: string, characters: string): string {
+  const letters = [...text];
+  const isKept = (letter: string) => !characters.includes(letter);
+  if (!letters.some(isKept)) return '';
+  const start = method === 'rstrip' ? 0 : letters.findIndex(isKept);
+  const end = method === 'lstrip' ? letters.length : letters.findLastIndex(isKept) + 1;
+  return letters.slice(start, end).join('');
+}
+
+/**
+ * @huggingface/jinja 0.5 ignores the argument of `strip`, so that Qwen3's `content.lstrip('\n')` would take an answer's indentation
+ * too. This turns such calls in a template's syntax tree into calls of `stripCharacters`.
+ */
+function redirectStripCalls(node: unknown): void {
+  if (typeof node !== 'object' || node === null) return;
+  for (const child of node instanceof Map ? node.values() : Object.values(node)) redirectStripCalls(child);
+  const { type, callee, args } = node as {
+    type?: string;
+    callee?: { object?: unknown; property?: { value?: unknown } };
+    args: unknown[];
+  };
+  const method = String(callee?.property?.value);
+  if (type !== 'CallExpression' || !/^[lr]?strip$/.test(method) || args.length !== 1) return;
+  Object.assign(node, {
+    callee: { type: 'Identifier', value: 'strip_characters' },
+    args: [{ type: 'StringLiteral', value: method }, callee?.object, ...args],
+  });
+}
+
 export type ChatFormatter = (messages: readonly ChatMessage[], addGenerationPrompt: boolean) => string;
 
 /** Renders chats as transformers does, if the settings have a template. With a `date`, that is always today. */
@@ -56,7 +86,10 @@ export function parseChatTemplate(settings: TokenizerSettings, date?: string): C
   const { chat_template: sources } = settings;
   const parse = (name: string) => {
     const source = Array.isArray(sources) ? sources.find((each) => each.name === name)?.template : sources;
-    return typeof source === 'string' ? new Template((date ? FIXED_DATE_PRELUDE : '') + source) : undefined;
+    if (typeof source !== 'string') return undefined;
+    const template = new Template((date ? FIXED_DATE_PRELUDE : '') + source);
+    redirectStripCalls(template.parsed);
+    return template;
   };
   const template = parse('default');
   if (!template) return undefined;
@@ -64,6 +97,7 @@ export function parseChatTemplate(settings: TokenizerSettings, date?: string): C
     bos_token: '',
     eos_token: '',
     ...listSpecialTokens(settings),
+    strip_characters: stripCharacters,
     ...(date && { format_fixed_date: (format: string) => formatDate(date, format) }),
   };
   let toolTemplate: Template | undefined;

@@ -23,6 +23,12 @@ const tools = [{ type: 'function', function: { name: 'find' } }];
 
 testTokensLikeTransformers(STORED_EXPECTATIONS);
 
+test("a template's strip takes only the characters that it names, as in Python", () => {
+  const template =
+    "{% set c = messages[0].content %}{{ [c.lstrip('\\n'), c.rstrip('\\n'), c.strip('\\n'), c.strip()] | join('|') }}";
+  expect(modelWithTokenizer({ template }).tokenizer.formatChat([say('user', '\n a \n')])).toBe(' a \n|\n a | a |a');
+});
+
 describe('records', () => {
   test.each([
     [
