@@ -3,7 +3,7 @@ import { configDefaults, defineConfig } from 'vitest/config';
 // docs/testing.md describes the suites. The timeouts only catch hangs: no test asserts a speed.
 
 /** Every suite but `main` is the folder of that name under test/. `main`, which `npm test` runs, is all the others. */
-const SUITE_FOLDERS = ['e2e', 'gpu', 'training', 'model', 'slow', 'services'];
+const SUITE_FOLDERS = ['e2e', 'gpu', 'tunings', 'training', 'model', 'slow', 'services'];
 
 const common = {
   globalSetup: ['test/support/setup/scratch-root.ts'],
@@ -43,6 +43,7 @@ export default defineConfig({
       },
       folderSuite('e2e', offline),
       folderSuite('gpu', offline),
+      folderSuite('tunings', { ...offline, testTimeout: 1_200_000 }),
       folderSuite('training', offline),
       // It replaces modules, so its file needs a worker of its own.
       folderSuite('model', { ...common, testTimeout: 1_200_000 }),

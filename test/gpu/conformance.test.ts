@@ -3,12 +3,10 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { conformanceCases } from '../../kernels/conformance/all-cases.js';
 import { checkCase } from '../../kernels/conformance/check-case.js';
-import { requestAdapter } from '../../kernels/node/backends.js';
 import { selectNewCases } from '../../kernels/webgpu/case-shaders.js';
-import { listCoveringTunings } from '../../kernels/webgpu/named-tunings.js';
-import { hasWebGpu, openTrappedBackend } from '../support/engines.js';
+import { hasWebGpu, listAdapterTunings, openTrappedBackend } from '../support/engines.js';
 
-const tunings = hasWebGpu ? listCoveringTunings(await requestAdapter()) : [];
+const tunings = await listAdapterTunings();
 // A case is not run again under a tuning that gives it the same shaders.
 const casesByTuning = selectNewCases(conformanceCases, tunings).map((cases, i) => [tunings[i].name, cases]);
 

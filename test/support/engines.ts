@@ -5,7 +5,6 @@ import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { listCoveringTunings } from '../../kernels/webgpu/named-tunings.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
-import { tunings } from '../../kernels/webgpu/tuning.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 
 /** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
@@ -13,7 +12,10 @@ export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;
 export const fastBackends = hasWebGpu ? ['cpu', 'webgpu'] : ['cpu'];
 
 /** If set, `webgpu` runs under this tuning and with the bounds trap. */
-export const forcedTuning = process.env.COVEY_TEST_TUNING;
+const forcedTuning = process.env.COVEY_TEST_TUNING;
+
+/** The tunings that reach every kernel variant of this machine's adapter. */
+export const listAdapterTunings = async () => (hasWebGpu ? listCoveringTunings(await requestAdapter()) : []);
 
 const backends = new Map();
 const engines = new Map();
@@ -31,8 +33,8 @@ async function openTestBackend(name, readMapped) {
   if (name === 'reference') return createReferenceBackend(readMapped);
   if (name === 'cpu') return openBackend(name);
   if (name === 'webgpu' && forcedTuning) return openTrappedBackend(forcedTuning, readMapped);
-  const tuning = name === 'webgpu-hardware' ? tunings.hardware : undefined;
-  return createWebGpuBackend(await requestAdapter(), readMapped, { tuning, waitIdly: pollWithSleep });
+  if (name.startsWith('webgpu-')) return openTrappedBackend(name.slice('webgpu-'.length), readMapped);
+  return createWebGpuBackend(await requestAdapter(), readMapped, { waitIdly: pollWithSleep });
 }
 
 function openOnce(key, open) {
@@ -40,7 +42,7 @@ function openOnce(key, open) {
   return backends.get(key);
 }
 
-/** `name` is cpu, webgpu, reference, or webgpu-hardware, which runs a real GPU's kernel variants on any adapter. */
+/** `name` is cpu, webgpu or reference. A name such as webgpu-hardware forces that tuning, with the bounds trap. */
 export const backendOf = (name) => openOnce(name, () => openTestBackend(name, readMappedTensor));
 
 /** A back end for `checkCase`. No engine uses it, and unless it is the CPU it can read a case's frozen tensors. */

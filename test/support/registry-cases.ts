@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { findMethod, listMethodNames } from '../../jobs/resolve.js';
+import { memoize } from '../../shared/memoize.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
@@ -82,11 +83,33 @@ export async function watchTrainingPrograms(backendName) {
   backend.run = async (program, ...rest) => {
     const dispatchesBefore = backend.counters?.dispatches;
     const outputs = await run(program, ...rest);
-    const didWork = backendName !== 'webgpu' || backend.counters.dispatches > dispatchesBefore;
+    const didWork = !backend.counters || backend.counters.dispatches > dispatchesBefore;
     if (compiled.has(program) && didWork) ran.add(program);
     return outputs;
   };
   return ran;
+}
+
+const getCpuResults = memoize(async (registryCase) => {
+  const afterOneRound = await runCase(registryCase, 'cpu', 1);
+  const cpu = await runCase(registryCase, 'cpu', 3);
+  return { cpu, update: distanceBetween(cpu, afterOneRound) };
+});
+
+/** Runs a case with the CPU back end disabled. `programs` is what `watchTrainingPrograms` gave for `backendName`. */
+export async function expectLikeCpu(registryCase, backendName, programs) {
+  const { cpu, update } = await getCpuResults(registryCase);
+
+  const disabled = vi.spyOn(await backendOf('cpu'), 'run');
+  disabled.mockRejectedValue(new Error('the CPU back end is disabled'));
+  onTestFinished(() => disabled.mockRestore());
+  programs.clear();
+  const gpu = await runCase(registryCase, backendName, 3);
+
+  expect(programs.size).toBe(countPhases(registryCase.method));
+  expect(update).toBeGreaterThan(0.01);
+  expect(distanceBetween(gpu, cpu) / update).toBeLessThan(2e-3);
+  expect(gpu.loss).toBeCloseTo(cpu.loss, 3);
 }
 
 /** Defines a test for each case of one kind of model. Each kind has a file, so that two can run at once. */
@@ -95,21 +118,6 @@ export async function testCasesOnWebGpu(kind) {
 
   test.runIf(hasWebGpu).each(REGISTRY_CASES.filter((each) => each.kind === kind))(
     '$method trains in every phase on WebGPU alone, and makes the update that the CPU makes',
-    async (registryCase) => {
-      const afterOneRound = await runCase(registryCase, 'cpu', 1);
-      const cpu = await runCase(registryCase, 'cpu', 3);
-
-      const disabled = vi.spyOn(await backendOf('cpu'), 'run');
-      disabled.mockRejectedValue(new Error('the CPU back end is disabled'));
-      onTestFinished(() => disabled.mockRestore());
-      programs.clear();
-      const gpu = await runCase(registryCase, 'webgpu', 3);
-
-      expect(programs.size).toBe(countPhases(registryCase.method));
-      const update = distanceBetween(cpu, afterOneRound);
-      expect(update).toBeGreaterThan(0.01);
-      expect(distanceBetween(gpu, cpu) / update).toBeLessThan(2e-3);
-      expect(gpu.loss).toBeCloseTo(cpu.loss, 3);
-    },
+    (registryCase) => expectLikeCpu(registryCase, 'webgpu', programs),
   );
 }

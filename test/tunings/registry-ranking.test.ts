@@ -1,0 +1,3 @@
+import { testCasesUnderTunings } from '../support/tuning-cases.js';
+
+await testCasesUnderTunings('ranking');
