@@ -3,6 +3,7 @@ import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { gradients } from '../kernels/graph/autodiff.js';
 import { openThreadBackend } from '../kernels/node/backend-thread.js';
+import { findDeviceCacheFault } from '../kernels/node/device-cache.js';
 import { probeWebGpu } from '../kernels/node/webgpu-probe.js';
 import { getErrorMessage } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
@@ -87,11 +88,10 @@ const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
       detail: `${getErrorMessage(error)} With auto, Covey computes on the CPU.`,
     }));
     if (diagnostic.status !== 'ok') return diagnostic;
-    const choice = probe.software ? 'auto takes the CPU, which is faster' : 'auto takes it';
-    return {
-      status: 'ok',
-      detail: `${diagnostic.detail}; tensors of up to ${Math.floor(probe.maxBindingBytes / 2 ** 20)} MiB; ${choice}`,
-    };
+    const choice = probe.software ? '--backend auto uses the CPU, which is faster' : '--backend auto uses it';
+    const detail = `${diagnostic.detail}; tensors of up to ${Math.floor(probe.maxBindingBytes / 2 ** 20)} MiB; ${choice}`;
+    const cacheFault = await findDeviceCacheFault();
+    return cacheFault ? { status: 'note', detail: `${detail}. ${cacheFault}` } : { status: 'ok', detail };
   },
 };
 

@@ -19,6 +19,8 @@ export interface BackendInfo {
   readonly selfTest?: string;
   /** Whether it multiplies in f16. */
   readonly f16?: boolean;
+  /** WebGPU only: the reason, if f16 was asked for and is not used. */
+  readonly whyNotF16?: string;
 }
 
 /** What a back end is opened with. Each takes the options that apply to it. */

@@ -25,8 +25,7 @@ export function listEngineWarnings(
 ): string[] {
   const warnings = [];
   if (f16 && !info.f16) {
-    const reason =
-      info.name === 'webgpu' ? 'this GPU lacks it or is no faster with it' : 'it needs the webgpu back end';
+    const reason = info.whyNotF16 ?? 'it needs the webgpu back end';
     warnings.push(`"arithmetic: f16" is not used, since ${reason}. This machine computes in f32.`);
   }
   const before = recorded ? describeEngine(recorded) : [];

@@ -12,7 +12,6 @@ import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
 import { initialWeights } from '../../models/nn/layer.js';
-import { getErrorMessage } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
@@ -30,7 +29,7 @@ interface TorchOptions {
 }
 
 export interface BenchmarkOptions {
-  readonly names: readonly BenchmarkName[];
+  readonly name: BenchmarkName;
   readonly pinnedTuning: string | undefined;
   readonly torch: TorchOptions;
 }
@@ -132,31 +131,25 @@ function findTorchObstacle({ python, device }: TorchOptions): string | undefined
   return status === 0 ? undefined : `${python} has no PyTorch for ${device}: ${stderr.trim().split('\n').at(-1)}`;
 }
 
-/** Times each benchmark, beside PyTorch eager in float32 where the machine has that. */
-export async function* runBenchmarks({
-  names,
+/** Times a benchmark, beside PyTorch eager in float32 where the machine has that. */
+export async function* runBenchmark({
+  name,
   pinnedTuning,
   torch: torchOptions,
 }: BenchmarkOptions): AsyncGenerator<Findings> {
   const kind = isSoftwareAdapter(await openAdapter()) ? 'software' : 'hardware';
+  if (name === 'decoding') {
+    yield { benchmarks: { [name]: await measure(name, createDecodingBenchmark(DECODING[kind]), pinnedTuning) } };
+    return;
+  }
   const notRun = findTorchObstacle(torchOptions);
   const { python, device } = torchOptions;
   const torch = notRun ? undefined : await startTorchProcess(python, 'torch_steps.py', [device]);
   yield { torch: torch ? { version: `${torch.name} on ${device}` } : { notRun: String(notRun) } };
   try {
-    for (const name of names) {
-      try {
-        const benchmark =
-          name === 'decoding'
-            ? createDecodingBenchmark(DECODING[kind])
-            : createStepBenchmark(name, STEPS_PER_BLOCK[kind][name], torch);
-        const report = await measure(name, benchmark, pinnedTuning);
-        const ratios = report.torchMs ? { [name]: round(report.torchMs / report.ms) } : {};
-        yield { benchmarks: { [name]: report }, ratios };
-      } catch (error) {
-        yield { errors: { [name]: getErrorMessage(error) } };
-      }
-    }
+    const report = await measure(name, createStepBenchmark(name, STEPS_PER_BLOCK[kind][name], torch), pinnedTuning);
+    const ratios = report.torchMs ? { [name]: round(report.torchMs / report.ms) } : {};
+    yield { benchmarks: { [name]: report }, ratios };
   } finally {
     await torch?.close();
   }

@@ -10,7 +10,7 @@ import type { Part } from './parts.js';
 import { BENCHMARK_NAMES, type Findings, mergeFindings, REPORT_FORMAT } from './report.js';
 
 /** By what fraction of the time limit each stage must end, so that one which hangs leaves time for those after it. */
-const DEADLINES = { adapter: 0.1, 'self-test': 0.25, benchmarks: 0.65, conformance: 1 };
+const DEADLINES = { adapter: 0.1, 'self-test': 0.25, benchmark: 0.65, conformance: 1 };
 
 function parseFlags() {
   try {
@@ -81,9 +81,10 @@ async function runAllParts(): Promise<Findings> {
     console.error('The adapter is software that runs on the CPU. Its times say nothing about a real GPU.');
 
   const calibrated = only.test('self-test') ? await runInChild('self-test', { kind: 'self-test' }, env) : {};
-  const names = BENCHMARK_NAMES.filter((name) => only.test(name));
-  const benchmarks = { kind: 'benchmarks', names, pinnedTuning: calibrated.selfTest?.f32?.tuning, torch } as const;
-  const timed = names.length > 0 ? await runInChild('benchmarks', benchmarks, env) : {};
+  const pinnedTuning = calibrated.selfTest?.f32?.tuning;
+  const timed: Findings[] = [];
+  for (const name of BENCHMARK_NAMES.filter((name) => only.test(name)))
+    timed.push(await runInChild(name, { kind: 'benchmark', name, pinnedTuning, torch }, env));
 
   // The cases are tiny, so their time goes to compiling, which needs a core each. Lavapipe need not optimise them.
   const tunings = found.adapter.tunings.filter((tuning) => only.test(labelConformance(tuning)));
@@ -96,7 +97,7 @@ async function runAllParts(): Promise<Findings> {
     }
   };
   await Promise.all(range(availableParallelism()).map(checkWaiting));
-  return [found, calibrated, ...checked, timed].reduce(mergeFindings);
+  return [found, calibrated, ...checked, ...timed].reduce(mergeFindings);
 }
 
 const findings = await runAllParts();

@@ -3,10 +3,11 @@ import { checkCase } from '../../kernels/conformance/check-case.js';
 import { readRandomFile } from '../../kernels/conformance/random-tensors.js';
 import { createWebGpuBackend, describeAdapter, isSoftwareAdapter } from '../../kernels/webgpu/backend.js';
 import { selectNewCases } from '../../kernels/webgpu/case-shaders.js';
+import { MAX_BUFFERS } from '../../kernels/webgpu/limits.js';
 import { listCoveringTunings } from '../../kernels/webgpu/named-tunings.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { openAdapter } from '../webgpu/adapter.js';
-import { type BenchmarkOptions, runBenchmarks } from './benchmarks.js';
+import { type BenchmarkOptions, runBenchmark } from './benchmarks.js';
 import type { Findings } from './report.js';
 
 /** A piece of the run. Each has a process of its own, so a driver that crashes or hangs costs only that piece. */
@@ -14,7 +15,7 @@ export type Part =
   | { readonly kind: 'adapter' }
   | { readonly kind: 'self-test' }
   | { readonly kind: 'conformance'; readonly tuning: string }
-  | ({ readonly kind: 'benchmarks' } & BenchmarkOptions);
+  | ({ readonly kind: 'benchmark' } & BenchmarkOptions);
 
 async function* describeMachineAdapter(): AsyncGenerator<Findings> {
   const adapter = await openAdapter();
@@ -50,24 +51,34 @@ async function* calibrate(): AsyncGenerator<Findings> {
   }
 }
 
+/** The trap rewrites the shaders, so a GPU also runs those that users get. The test suites do that on a software adapter. */
+function listTrapSettings(adapter: GPUAdapter): boolean[] {
+  if (adapter.limits.maxStorageBuffersPerShaderStage <= MAX_BUFFERS) return [false];
+  return isSoftwareAdapter(adapter) ? [true] : [false, true];
+}
+
 async function* checkConformance(tuningName: string): AsyncGenerator<Findings> {
   const adapter = await openAdapter();
   const tunings = listCoveringTunings(adapter);
   const place = tunings.findIndex(({ name }) => name === tuningName);
   const cases = Object.entries(selectNewCases(conformanceCases, tunings)[place]);
-  const options = { tuning: tunings[place].tuning, trapBounds: true, waitIdly: pollWithSleep };
-  const backend = await createWebGpuBackend(adapter, readRandomFile, options);
+  const backends = [];
+  for (const trapBounds of listTrapSettings(adapter)) {
+    const options = { tuning: tunings[place].tuning, trapBounds, waitIdly: pollWithSleep };
+    backends.push(await createWebGpuBackend(await openAdapter(), readRandomFile, options));
+  }
   const repeated = Object.keys(conformanceCases).length - cases.length;
   const failures: Record<string, string> = {};
   let passed = 0;
   for (const [name, testCase] of cases) {
-    const fault = await checkCase(backend, testCase);
+    let fault: string | undefined;
+    for (const backend of backends) fault ??= await checkCase(backend, testCase);
     if (fault) failures[name] = fault;
     else passed++;
     // After every case, so that the report shows how far a part got that does not finish.
     yield { conformance: { [tuningName]: { passed, repeated, failures } } };
   }
-  await backend.close();
+  for (const backend of backends) await backend.close();
 }
 
 export function runPart(part: Part): AsyncIterable<Findings> {
@@ -78,7 +89,7 @@ export function runPart(part: Part): AsyncIterable<Findings> {
       return calibrate();
     case 'conformance':
       return checkConformance(part.tuning);
-    case 'benchmarks':
-      return runBenchmarks(part);
+    case 'benchmark':
+      return runBenchmark(part);
   }
 }

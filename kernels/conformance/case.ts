@@ -15,6 +15,8 @@ export interface FrozenTensorSpec {
  */
 export interface ConformanceCase {
   readonly inputs?: Readonly<Record<string, Shape>>;
+  /** Replaces each random value of the inputs. */
+  readonly mapInput?: (value: number) => number;
   /** Compared after the last run. */
   readonly variables?: Readonly<Record<string, readonly number[]>>;
   /** Mapped tensors, which the body reads as variables. */
@@ -27,6 +29,9 @@ export interface ConformanceCase {
   /** Set for the few cases that a device runs on its first use. */
   readonly selfTest?: boolean;
 }
+
+/** WGSL allows `sin` and `cos` an error of 2^-11, and a case may add up a few. */
+export const SINE_TOLERANCE = 2e-3;
 
 /** A case that gives a value, a randomly weighted sum of it, and that sum's gradient by each input. */
 export const withGradients = (

@@ -1,7 +1,7 @@
 import { getErrorMessage } from '../../shared/errors.js';
 import { memoize } from '../../shared/memoize.js';
 import { mapValues } from '../../shared/objects.js';
-import { describeSpec, type HostTensor, sameSpec, type Tensors } from '../../shared/tensor/tensor.js';
+import { describeSpec, float32, type HostTensor, sameSpec, type Tensors } from '../../shared/tensor/tensor.js';
 import type { Backend } from '../backend.js';
 import type { FusedOpName } from '../graph/fused-ops.js';
 import type { Graph } from '../graph/ir.js';
@@ -37,14 +37,17 @@ export function traceCase(
  * Loads a case's step and variables during `work`. The back end must read mapped tensors with `readRandomFile`, and no
  * engine may be using it.
  */
-export async function withLoadedCase<T>(
+async function withLoadedCase<T>(
   backend: Backend,
   testCase: ConformanceCase,
   work: (loaded: { run(sizes: Sizes): Promise<Tensors>; read(names: string[]): Promise<Tensors> }) => Promise<T>,
 ): Promise<T> {
-  const { inputs = {}, variables = {} } = testCase;
+  const { inputs = {}, variables = {}, mapInput = (value) => value } = testCase;
   const makeInputs = (sizes: Sizes) =>
-    mapValues(inputs, (shape, name) => randomTensor(resolveShape(shape, sizes), name, sizes.n ?? 0));
+    mapValues(inputs, (shape, name) => {
+      const tensor = randomTensor(resolveShape(shape, sizes), name, sizes.n ?? 0);
+      return float32(Float32Array.from(tensor.data, mapInput), tensor.shape);
+    });
   try {
     await backend.compile(PROGRAM, traceCase(testCase, backend.fusedOps));
     await backend.write(
@@ -84,16 +87,11 @@ function describeDifference(actual: HostTensor, expected: HostTensor, tolerance:
   return `has ${actual.data[wrong].toPrecision(6)} at index ${wrong}, not ${expected.data[wrong].toPrecision(6)}`;
 }
 
-/** Runs a case, and says what went wrong, if anything did. */
-export async function checkCase(backend: Backend, testCase: ConformanceCase): Promise<string | undefined> {
+/** Runs a case, and describes the first wrong result, if there is one. Throws what the back end throws. */
+export async function findWrongResult(backend: Backend, testCase: ConformanceCase): Promise<string | undefined> {
   const tolerance = Math.max(testCase.tolerance ?? DEFAULT_TOLERANCE, backend.info.f16 ? F16_TOLERANCE : 0);
   const knownAnswers = await getKnownAnswers(testCase);
-  let results: Tensors[];
-  try {
-    results = await runCase(backend, testCase);
-  } catch (error) {
-    return getErrorMessage(error);
-  }
+  const results = await runCase(backend, testCase);
   for (const [run, tensors] of knownAnswers.entries()) {
     for (const [name, expected] of Object.entries(tensors)) {
       const difference = describeDifference(results[run][name], expected, tolerance);
@@ -102,3 +100,7 @@ export async function checkCase(backend: Backend, testCase: ConformanceCase): Pr
   }
   return undefined;
 }
+
+/** Runs a case, and says what went wrong, if anything did. */
+export const checkCase = (backend: Backend, testCase: ConformanceCase): Promise<string | undefined> =>
+  findWrongResult(backend, testCase).catch(getErrorMessage);

@@ -7,7 +7,7 @@ import { GREEDY, sampleRows } from '../graph/sampling.js';
 import { type Dim, requireFixedDim, type Shape, symbolic } from '../graph/shape.js';
 import type { Tensor } from '../graph/tensor.js';
 import type { Traced } from '../graph/trace.js';
-import { type ConformanceCase, withGradients } from './case.js';
+import { type ConformanceCase, SINE_TOLERANCE, withGradients } from './case.js';
 
 const N = symbolic('n');
 const T = symbolic('t');
@@ -186,6 +186,7 @@ export const fusedCases: Record<string, ConformanceCase> = {
   'updates of several tensors in shared dispatches': {
     inputs: { a: [70, 3], b: [5] },
     variables: { meanA: [70, 3], weightA: [70, 3], meanB: [5], weightB: [5] },
+    selfTest: true,
     body({ a, b }, trace) {
       for (const [name, gradient] of Object.entries({ A: a, B: b })) {
         const mean = trace.variable(`mean${name}`).mul(0.9).add(gradient);
@@ -194,20 +195,31 @@ export const fusedCases: Record<string, ConformanceCase> = {
       }
     },
   },
-  'NaN and large angles': {
+  // As imported models write it. A compiler that multiplied it out would lose the scores.
+  'a mask that is added to the scores': {
+    inputs: { scores: [N, 7], mask: [N, 7] },
+    selfTest: true,
+    body({ scores, mask }) {
+      const isVisible = mask.greater(-1).cast('float32');
+      return { weights: scores.add(isVisible.neg().add(1).mul(-1e30)).logSoftmax().exp() };
+    },
+  },
+  'NaN among the inputs': {
     inputs: { x: [N] },
-    body({ x }, trace) {
-      // The logarithm of a negative number.
-      const someNan = x.log();
+    mapInput: (value) => (value > 0.5 ? Number.NaN : value),
+    body: ({ x }) => ({
+      relu: x.relu(),
+      bounded: x.maximum(0).minimum(2).tanh().sigmoid().sign(),
+      isNumber: x.equal(x),
+    }),
+  },
+  'large angles': {
+    inputs: { x: [N] },
+    tolerance: SINE_TOLERANCE,
+    body(_, trace) {
       // Exact in float32, so that the reference sees the same angles.
       const angles = trace.iota(N).mul(876543).sub(5000000).cast('float32');
-      return {
-        relu: someNan.relu(),
-        bounded: someNan.maximum(0).minimum(2).tanh().sigmoid().sign(),
-        isNumber: someNan.equal(someNan),
-        sine: angles.sin(),
-        cosine: angles.cos(),
-      };
+      return { sine: angles.sin(), cosine: angles.cos() };
     },
   },
 };

@@ -4,7 +4,7 @@ import { avgPool2d, conv2d, maxPool2d } from '../graph/convolution.js';
 import * as f from '../graph/functions.js';
 import { type Shape, symbolic } from '../graph/shape.js';
 import type { Tensor } from '../graph/tensor.js';
-import { type ConformanceCase, withGradients } from './case.js';
+import { type ConformanceCase, SINE_TOLERANCE, withGradients } from './case.js';
 
 const N = symbolic('n');
 const T = symbolic('t');
@@ -197,5 +197,6 @@ export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes,
     { n: 1, t: 1 },
     { n: 5, t: 3 },
   ],
+  tolerance: name === 'sin and cos' ? SINE_TOLERANCE : undefined,
   selfTest: SELF_TEST.includes(name),
 }));

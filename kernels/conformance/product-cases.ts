@@ -31,6 +31,7 @@ const products: Record<string, ConformanceCase> = {
   'a large product of transposed operands': {
     inputs: { x: [36, 132], w: [129, 36] },
     sizes: ONE_RUN,
+    selfTest: true,
     body: ({ x, w }) => ({ y: x.matmul(w, { transposeA: true, transposeB: true }) }),
   },
   'a stack of products with odd sides': {
@@ -41,6 +42,7 @@ const products: Record<string, ConformanceCase> = {
   'a product whose inner axis is split': {
     inputs: { x: [5, 2102], w: [7, 2102] },
     sizes: ONE_RUN,
+    selfTest: true,
     body: ({ x, w }) => ({ y: x.matmul(w, { transposeB: true }) }),
   },
   'a few rows times a matrix': {
@@ -78,6 +80,12 @@ const frozenWeights: Record<string, ConformanceCase> = {
   'a bfloat16 table': frozenTable('bfloat16', [19]),
   'an int8 table': frozenTable('int8', [2]),
   'an int4 table': frozenTable('int4', [1, 19]),
+  'an int4 table that fills the largest tile': {
+    inputs: { x: [130, 64] },
+    frozen: { table: { shape: [131, 64], encoding: 'int4' } },
+    sizes: ONE_RUN,
+    body: ({ x }, trace) => ({ y: x.matmul(trace.variable('table'), { transposeB: true }) }),
+  },
   'every encoding, read element by element': {
     frozen: {
       float16: { shape: [6, 1], encoding: 'float16' },
@@ -100,6 +108,11 @@ const convolutions: Record<string, ConformanceCase> = {
     ...withGradients({ x: [N, 5, 6, 7], w: [6, 5, 3, 3] }, ({ x, w }) => conv2d(x, w, { stride: 2, padding: 1 })),
     sizes: [{ n: 3 }],
     selfTest: true,
+  },
+  'a convolution that fills the largest tile': {
+    inputs: { x: [2, 3, 9, 9], w: [130, 3, 3, 3] },
+    sizes: ONE_RUN,
+    body: ({ x, w }) => ({ y: conv2d(x, w, { padding: 1 }) }),
   },
   'a grouped convolution': {
     ...withGradients({ x: [N, 4, 5, 5], w: [10, 2, 2, 2] }, ({ x, w }) => conv2d(x, w, { groups: 2 })),

@@ -32,8 +32,10 @@ const openOnThread: OpenBackend = (choice, options) =>
     openCpu: () => openThreadBackend('cpu', options),
     async findGpu() {
       const probe = await probeWebGpu();
-      if (!probe.found) throw inputError(probe.why);
-      return { isSoftware: probe.software, open: () => openThreadBackend('webgpu', options) };
+      if (probe.found) return { isSoftware: probe.software, open: () => openThreadBackend('webgpu', options) };
+      if (!probe.crashed) throw inputError(probe.why);
+      // There may be a GPU, so `auto` must say why it is not used.
+      return { isSoftware: false, open: () => Promise.reject(inputError(probe.why)) };
     },
   });
 

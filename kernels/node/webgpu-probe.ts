@@ -3,7 +3,8 @@ import { promisify } from 'node:util';
 import { packagePath } from '../../shared/node/files.js';
 
 export type WebGpuProbe =
-  { found: false; why: string } | { found: true; adapter: string; software: boolean; maxBindingBytes: number };
+  | { found: false; why: string; crashed?: true }
+  | { found: true; adapter: string; software: boolean; maxBindingBytes: number };
 
 const PROBE_TIMEOUT_MS = 20_000;
 
@@ -14,6 +15,6 @@ export async function probeWebGpu(): Promise<WebGpuProbe> {
     const { stdout } = await promisify(execFile)(process.execPath, [script], { timeout: PROBE_TIMEOUT_MS });
     return JSON.parse(stdout.trim().split('\n').at(-1) ?? '');
   } catch {
-    return { found: false, why: 'The graphics driver crashed or did not answer. Use --backend cpu.' };
+    return { found: false, crashed: true, why: 'The graphics driver crashed or did not answer. Use --backend cpu.' };
   }
 }

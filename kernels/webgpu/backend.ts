@@ -42,6 +42,7 @@ export async function createWebGpuBackend(
   const open = (tuning: KernelTuning, info: Partial<BackendInfo>): WebGpuBackend => ({
     ...createSessionBackend(session, tuning, readMapped, {
       ...info,
+      whyNotF16: f16 && tuning.matmul.operandType !== 'f16' ? explainFloat32(adapter) : undefined,
       device: describeAdapter(adapter) + (isSoftware ? ' (software)' : ''),
     }),
     counters: session.gpu.counters,
@@ -64,6 +65,12 @@ export async function createWebGpuBackend(
   }
 }
 
+function explainFloat32(adapter: GPUAdapter): string {
+  if (isSoftwareAdapter(adapter)) return 'a software adapter is no faster with it';
+  if (!adapter.features.has('shader-f16')) return 'this GPU lacks it';
+  return 'this GPU is tuned to kernels without it';
+}
+
 function describeCalibration({ name, faults, times }: Calibration): Partial<BackendInfo> {
   const measured = Object.entries(times).map(([variant, ms]) => `${variant} ${Number(ms.toPrecision(3))} ms`);
   const rejected = Object.entries(faults).map(([variant, fault]) => `${variant} (${fault})`);
@@ -72,6 +79,6 @@ function describeCalibration({ name, faults, times }: Calibration): Partial<Back
   return {
     ...info,
     selfTest: `passed, except for ${rejected.join(' and ')}`,
-    advice: `Some kernel variants failed the self-test on this GPU, and are not used: ${Object.keys(faults).join(', ')}. A newer driver may be faster.`,
+    advice: `Some kernel variants failed the self-test on this GPU, and are not used: ${Object.keys(faults).join(', ')}. A newer driver may be faster, and "covey doctor" tests them again.`,
   };
 }

@@ -3,7 +3,7 @@ import { isRecord } from '../../shared/objects.js';
 import type { BackendOptions, DeviceCache } from '../backend.js';
 import { measureTuning, tuningWorkloads } from './measure-tuning.js';
 import { combineVariants, findTuning, getPortableTuning, groupByFamily, type NamedTuning } from './named-tunings.js';
-import { SelfTest } from './self-test.js';
+import { describeFault, SelfTest } from './self-test.js';
 import type { GpuSession } from './session.js';
 import { describeAdapter, type KernelFamily, type KernelTuning, type KernelVariant } from './tuning.js';
 
@@ -11,6 +11,8 @@ import { describeAdapter, type KernelFamily, type KernelTuning, type KernelVaria
 const CACHE_FORMAT = 1;
 /** A variant must be this much faster than those listed before it, so that noise does not decide between equals. */
 const MIN_SPEED_UP = 1.05;
+/** One test that never ended may have been interrupted by the user, or may still run in another process. */
+const MAX_UNFINISHED_TESTS = 2;
 
 export interface CalibrationOptions extends Pick<BackendOptions, 'pinnedTuning' | 'retest'> {
   readonly cache: DeviceCache;
@@ -45,19 +47,48 @@ export async function calibrate(
   const portable = getPortableTuning(adapter);
   const getKey = async (subject: unknown, tuning: KernelTuning) =>
     JSON.stringify([CACHE_FORMAT, identifyDriver(adapter), subject, await selfTest.digest(tuning)]);
-  const readCache = async (key: string) => (retest ? undefined : parseEntry(await cache.get(key)));
 
-  async function findFault({ name, tuning }: NamedTuning): Promise<string | undefined> {
-    const key = await getKey('self-test', tuning);
-    const cached = await readCache(key);
-    if (cached?.passed === true) return undefined;
-    // The fault may have been a passing one, such as a full GPU, and without the portable kernels nothing runs.
-    if (typeof cached?.fault === 'string' && name !== portable.name) return cached.fault;
-    const fault = await selfTest.findFault(tuning);
-    await cache.put(key, JSON.stringify({ passed: fault === undefined, fault }));
-    // A variant that hangs the device is now on record, but nothing more can be tested on this one.
+  async function recordResult({ tuning }: NamedTuning, fault: string | undefined): Promise<string | undefined> {
+    await cache.put(await getKey('self-test', tuning), JSON.stringify({ passed: fault === undefined, fault }));
+    // A variant that loses the device is now on record, but nothing more can be tested on this one.
     session.gpu.throwIfLost();
     return fault;
+  }
+
+  async function findFault(candidate: NamedTuning): Promise<string | undefined> {
+    const key = await getKey('self-test', candidate.tuning);
+    const entry = parseEntry(await cache.get(key));
+    if (entry?.passed === true && !retest) return undefined;
+    // Without the portable kernels nothing runs, so those get another chance every time.
+    if (candidate.name !== portable.name) {
+      if (typeof entry?.fault === 'string' && !retest) return entry.fault;
+      // A driver that crashes takes the process with it, so the attempt is recorded first.
+      const unfinished = Number(entry?.unfinished) || 0;
+      if (unfinished >= MAX_UNFINISHED_TESTS) return 'its test crashed or hung';
+      await cache.put(key, JSON.stringify({ unfinished: unfinished + 1 }));
+    }
+    const fault = await selfTest.findFault(candidate.tuning).catch(async (error) => {
+      await cache.put(key, '{}');
+      throw error;
+    });
+    return recordResult(candidate, fault);
+  }
+
+  /** Gives the milliseconds of the variant's workload, or else its fault. */
+  async function tryVariant(
+    variant: KernelVariant,
+    candidate: NamedTuning,
+  ): Promise<{ ms: number } | { fault: string }> {
+    const fault = await findFault(candidate);
+    if (fault) return { fault };
+    try {
+      return { ms: await measure(candidate.tuning, variant.family) };
+    } catch (error) {
+      if (variant.portable) throw error;
+      const fault = `while it was timed, ${describeFault(error)}`;
+      await recordResult(candidate, fault);
+      return { fault };
+    }
   }
 
   async function chooseByMeasuring(): Promise<Choice> {
@@ -69,13 +100,12 @@ export async function calibrate(
     for (const [place, family] of families.entries()) {
       if (family.length === 1) continue;
       for (const variant of family) {
-        const candidate = combineVariants(best.with(place, variant));
-        const fault = await findFault(candidate);
-        if (fault) {
-          faults[variant.name] = fault;
+        const result = await tryVariant(variant, combineVariants(best.with(place, variant)));
+        if ('fault' in result) {
+          faults[variant.name] = result.fault;
           continue;
         }
-        times[variant.name] = await measure(candidate.tuning, variant.family);
+        times[variant.name] = result.ms;
         if (times[variant.name] * MIN_SPEED_UP < times[best[place].name]) best = best.with(place, variant);
       }
     }
@@ -91,19 +121,19 @@ export async function calibrate(
   }
   if (variants.length === 0) return { ...portable, faults: {}, times: {} };
 
-  const findSoundTuning = async (name: unknown) => {
+  const findPassingTuning = async (name: unknown) => {
     const found = findTuning(variants, name);
     return found && !(await findFault(found)) ? found : undefined;
   };
-  const pinned = await findSoundTuning(pinnedTuning);
+  const pinned = await findPassingTuning(pinnedTuning);
   if (pinned) return { ...pinned, faults: {}, times: {} };
 
   const choiceKey = await getKey(
     variants.map(({ name }) => name),
     portable.tuning,
   );
-  const cached = await readCache(choiceKey);
-  const remembered = await findSoundTuning(cached?.name);
+  const cached = retest ? undefined : parseEntry(await cache.get(choiceKey));
+  const remembered = await findPassingTuning(cached?.name);
   if (remembered && isRecord(cached?.faults) && isRecord(cached.times)) return { ...(cached as Choice), ...remembered };
 
   const choice = await chooseByMeasuring();

@@ -18,7 +18,7 @@ export function lowerPrimitive(
   id: number,
   tuning: KernelTuning,
   emitTemporary: EmitTemporary,
-  sizeClass: Sizes = {},
+  sizeClass: Sizes,
 ): KernelBuilder {
   const node = nodes[id];
   const { op, shape } = node;

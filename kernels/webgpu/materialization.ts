@@ -2,9 +2,8 @@ import { total } from '../../shared/math.js';
 import { type Graph, type GraphNode, isLeaf } from '../graph/ir.js';
 import { multiplyDims, sameDim } from '../graph/shape.js';
 import { isExpression, isView } from './elementwise.js';
+import { MAX_BUFFERS } from './limits.js';
 
-/** WebGPU guarantees this many storage buffers to a shader. */
-export const MAX_BUFFERS = 8;
 /** Bounds the size of a fused shader, and with it the time to compile it. */
 const MAX_FUSED = 48;
 /** Up to this many operations on one buffer are cheaper to repeat for each reader than to store. */

@@ -1,8 +1,6 @@
-import { memoize } from '../../shared/memoize.js';
 import { mapValues } from '../../shared/objects.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 import { countElements, float32 } from '../../shared/tensor/tensor.js';
-import { readRandomFile } from '../conformance/random-tensors.js';
+import { randomTensor, readRandomFile } from '../conformance/random-tensors.js';
 import { type Trace, traceStep } from '../graph/trace.js';
 import type { GpuSession } from './session.js';
 import { createSessionBackend } from './session-backend.js';
@@ -18,7 +16,8 @@ const assignProduct = (trace: Trace) =>
   trace.assign('product', trace.variable('x').matmul(trace.variable('w'), { transposeB: true }));
 
 export const tuningWorkloads: Record<KernelFamily, TuningWorkload> = {
-  matmul: { variables: { x: [1024, 1024], w: [1024, 1024], product: [1024, 1024] }, body: assignProduct },
+  // A smaller result would have too few of the largest tiles to get them.
+  matmul: { variables: { x: [2048, 256], w: [2048, 256], product: [2048, 2048] }, body: assignProduct },
   // A layer for one token, and the softmax over a vocabulary.
   reduction: {
     variables: { x: [1, 1536], w: [4096, 1536], product: [1, 4096], logits: [64, 49152], scores: [64, 49152] },
@@ -29,18 +28,23 @@ export const tuningWorkloads: Record<KernelFamily, TuningWorkload> = {
   },
 };
 
-/** A block of steps must last this long, or the wait at its end would be most of its time. */
 const MIN_BLOCK_MS = 40;
+/** A block of steps must also last as long as this many waits for an idle device. In some browsers one takes 100 ms. */
+const MIN_BLOCK_WAITS = 5;
 const BLOCKS = 3;
 
 const PROGRAM = 0;
 const STORE = 1;
 
-const makeVariables = memoize(({ variables }: TuningWorkload) => {
-  const random = new SeededRandom('tuning');
-  const fill = (shape: readonly number[]) => new Float32Array(countElements(shape)).map(() => random.uniform() - 0.5);
-  return mapValues(variables, (shape) => float32(fill(shape), shape));
-});
+/** Values do not change a kernel's time, so a few are repeated. */
+const RANDOM_VALUES = 4096;
+
+function createVariable(shape: readonly number[]) {
+  const random = randomTensor([RANDOM_VALUES], 'tuning').data;
+  const data = new Float32Array(countElements(shape));
+  for (let i = 0; i < data.length; i += RANDOM_VALUES) data.set(random.subarray(0, data.length - i), i);
+  return float32(data, shape);
+}
 
 /** The milliseconds that a step takes in the fastest of a few blocks, since other programs can only slow one down. */
 export async function measureTuning(
@@ -56,7 +60,7 @@ export async function measureTuning(
     return performance.now() - started;
   };
   try {
-    const variables = makeVariables(workload);
+    const variables = mapValues(workload.variables, createVariable);
     await backend.compile(
       PROGRAM,
       traceStep(variables, {}, (_, trace) => workload.body(trace), backend.fusedOps),
@@ -64,8 +68,9 @@ export async function measureTuning(
     await backend.write(STORE, variables);
     // The first step compiles the kernels.
     await timeBlock(1);
+    const minBlockMs = Math.max(MIN_BLOCK_MS, MIN_BLOCK_WAITS * (await timeBlock(0)));
     let steps = 1;
-    while ((await timeBlock(steps)) < MIN_BLOCK_MS) steps *= 4;
+    while ((await timeBlock(steps)) < minBlockMs) steps *= 4;
     let fastest = Infinity;
     for (let block = 0; block < BLOCKS; block++) fastest = Math.min(fastest, await timeBlock(steps));
     return fastest / steps;

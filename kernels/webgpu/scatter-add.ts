@@ -1,8 +1,8 @@
 import { type Dim, multiplyDims, type Shape, type Sizes } from '../graph/shape.js';
+import { MAX_THREADS } from './limits.js';
 import type { EmitTemporary, KernelBuilder } from './shader.js';
 import { estimateLength } from './size-class.js';
 import { type ElementReader, type KernelBody, perElementKernel, u32, WORKGROUP_SIZE } from './wgsl.js';
-import { MAX_THREADS } from './workgroup-reduce.js';
 
 // Scatter-add without atomics, which would add in no fixed order. The pairs (row, term) are sorted in runs, and each
 // element of the result finds its row in each run by binary search. Pair p lies at 2p and 2p + 1.

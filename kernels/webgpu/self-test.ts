@@ -1,16 +1,24 @@
 import { sha256 } from '../../shared/digest.js';
+import { getErrorMessage } from '../../shared/errors.js';
 import { pickBy } from '../../shared/objects.js';
 import { conformanceCases } from '../conformance/all-cases.js';
 import type { ConformanceCase } from '../conformance/case.js';
-import { checkCase } from '../conformance/check-case.js';
+import { findWrongResult } from '../conformance/check-case.js';
 import { readRandomFile } from '../conformance/random-tensors.js';
 import { writeCaseShaders } from './case-shaders.js';
+import { OutOfMemoryError } from './gpu-context.js';
 import { withLargestTiles } from './named-tunings.js';
 import type { GpuSession } from './session.js';
 import { createSessionBackend } from './session-backend.js';
 import type { KernelTuning } from './tuning.js';
 
 const selfTestCases = pickBy(conformanceCases, ({ selfTest }) => selfTest === true);
+
+/** Throws the error again if it says nothing about the kernels, as a full GPU does. */
+export function describeFault(error: unknown): string {
+  if (error instanceof OutOfMemoryError) throw error;
+  return getErrorMessage(error);
+}
 
 /** One case under one tuning. */
 interface Check {
@@ -42,7 +50,9 @@ export class SelfTest {
     for (const check of this.#listChecks(tuning)) {
       if (this.#passed.has(check.shaders)) continue;
       const backend = createSessionBackend(this.session, check.tuning, readRandomFile, { device: 'self-test' });
-      const fault = await checkCase(backend, check.testCase).finally(() => backend.close());
+      const fault = await findWrongResult(backend, check.testCase)
+        .catch(describeFault)
+        .finally(() => backend.close());
       if (fault) return `in the case "${check.name}", ${fault}`;
       this.#passed.add(check.shaders);
     }

@@ -51,7 +51,7 @@ export interface Prologue extends KernelPart {
 }
 
 /** Parts that do not depend on each other, and the prologues that they read. */
-export interface Dispatch {
+export interface MergedKernel {
   readonly parts: readonly KernelPart[];
   readonly prologues: readonly Prologue[];
   /** By default, what the first part asks for. */
@@ -72,7 +72,7 @@ class ShaderMemory {
 
   constructor(
     private readonly scope: ShaderScope,
-    { parts, prologues }: Dispatch,
+    { parts, prologues }: MergedKernel,
   ) {
     this.writes = parts.flatMap((part) => getWrittenSlots(scope, part));
     for (const [i, slot] of this.writes.entries()) {
@@ -188,7 +188,7 @@ export function inspectPart(scope: ShaderScope, part: KernelPart): { body: Kerne
  * The parts take turns among the workgroups, so the shader need not know how many each has. Names are local to the shader,
  * so kernels that do the same thing get the same text and share a pipeline.
  */
-export function generateShader(scope: ShaderScope, dispatch: Dispatch): Kernel {
+export function generateShader(scope: ShaderScope, dispatch: MergedKernel): Kernel {
   const { parts, prologues } = dispatch;
   const memory = new ShaderMemory(scope, dispatch);
   const generated = [...parts, ...prologues].map((part, i) =>

@@ -10,7 +10,7 @@ export interface SubgroupMatrixShape {
 export interface MatmulTuning {
   /** The side of the largest tile of results that a workgroup computes. */
   readonly maxTile: 64 | 128;
-  /** The type in which a tile's operands are staged and multiplied. Sums are always f32. */
+  /** The type in which a tile's operands are staged. Only subgroup matrices also multiply in it. Sums are always f32. */
   readonly operandType: 'f32' | 'f16';
   /** If set, large tiles are computed with subgroup matrices. */
   readonly subgroupMatrix?: SubgroupMatrixShape;
@@ -96,6 +96,12 @@ function findSubgroupMatrix({ info }: GPUAdapter, operandType: string): Subgroup
   return { rows: best.M, columns: best.N, inner: best.K, maxSubgroupSize: subgroupMaxSize };
 }
 
+/** Our subgroup kernels need a built-in that browsers added later than the feature itself. Dawn in Node has it. */
+const hasSubgroupId = () => globalThis.navigator?.gpu?.wgslLanguageFeatures.has('subgroup_id') ?? true;
+
+const supportsFeature = ({ features }: GPUAdapter, feature: GPUFeatureName) =>
+  features.has(feature) && (feature !== 'subgroups' || hasSubgroupId());
+
 /**
  * The variants that an adapter can run, with each family's portable one first. Those that round their operands to f16
  * are listed only if `float16` is set.
@@ -122,6 +128,6 @@ export function listVariants(adapter: GPUAdapter, { float16 = false } = {}): Ker
   }
   variants.push(reduction('tree'), reduction('subgroups'));
   return variants.filter(({ settings }) =>
-    getRequiredFeatures({ ...tunings.hardware, ...settings }).every((feature) => adapter.features.has(feature)),
+    getRequiredFeatures({ ...tunings.hardware, ...settings }).every((feature) => supportsFeature(adapter, feature)),
   );
 }

@@ -1,8 +1,15 @@
+import { range } from '../../shared/math.js';
 import type { DType } from '../../shared/tensor/tensor.js';
 import { computeStrides, type Dim, multiplyDims, padRank, type Shape } from '../graph/shape.js';
 
 /** Threads in a workgroup, in most kernels. */
 export const WORKGROUP_SIZE = 64;
+/** The threads that a software adapter runs as one vector. */
+export const SOFTWARE_LANES = 8;
+
+/** One statement for each number below `count`. Arrays would serve, but a compiler may not keep those in registers. */
+export const unroll = (count: number, statement: (i: number) => string): string =>
+  range(count).map(statement).join('\n    ');
 
 export const scalarType = (dtype: DType) => (dtype === 'float32' ? 'f32' : 'i32');
 

@@ -1,9 +1,7 @@
 import { range } from '../../shared/math.js';
+import { MAX_THREADS } from './limits.js';
 import type { KernelTuning } from './tuning.js';
 import { type KernelBody, WORKGROUP_SIZE } from './wgsl.js';
-
-/** WebGPU guarantees this many threads to a workgroup. */
-export const MAX_THREADS = 256;
 
 /**
  * A workgroup computes `across` results, and `slices` threads share the terms of each. Both are powers of 2. Thread

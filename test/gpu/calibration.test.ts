@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { calibrate } from '../../kernels/webgpu/calibration.js';
+import { OutOfMemoryError } from '../../kernels/webgpu/gpu-context.js';
 import { measureTuning } from '../../kernels/webgpu/measure-tuning.js';
 import { SelfTest } from '../../kernels/webgpu/self-test.js';
 import { closeSession, openSession } from '../../kernels/webgpu/session.js';
@@ -58,6 +59,7 @@ async function calibrateDevice({
   onTestFinished(() => closeSession(session));
   const measure = async ({ elementsPerThread }) => {
     work.measured++;
+    if (times[elementsPerThread] instanceof Error) throw times[elementsPerThread];
     return times[elementsPerThread];
   };
   const selfTest = new SelfTest(session, testCases);
@@ -96,6 +98,38 @@ describe.runIf(hasWebGpu)('a new device', () => {
     };
     await expect(calibrateDevice({ cache, rewrite })).rejects.toMatchObject({ code: 'lost' });
     expect((await calibrateDevice({ cache, rewrite })).name).toBe('pairs+tree');
+  });
+
+  test('leaves a variant out after its test has twice not ended', async () => {
+    const cache = createCache();
+    const crashInTriples = async () => {
+      let left: Map<string, string>;
+      const rewrite = (code) => {
+        if (isShaderOf.triples(code)) left ??= new Map(cache.entries);
+        return code;
+      };
+      await calibrateDevice({ cache, rewrite });
+      cache.entries.clear();
+      for (const [key, text] of left) cache.entries.set(key, text);
+    };
+    await crashInTriples();
+    await crashInTriples();
+    const { name, faults } = await calibrateDevice({ cache });
+    expect(name).toBe('pairs+tree');
+    expect(faults).toEqual({ triples: 'its test crashed or hung' });
+  });
+
+  test('leaves out a variant that fails while it is timed', async () => {
+    const { name, faults } = await calibrateDevice({ times: { 1: 10, 2: 8, 3: new Error('it broke') } });
+    expect(name).toBe('pairs+tree');
+    expect(faults).toEqual({ triples: 'while it was timed, it broke' });
+  });
+
+  test('does not hold a full GPU against a variant', async () => {
+    const cache = createCache();
+    const times = { 1: 10, 2: 8, 3: new OutOfMemoryError(1) };
+    await expect(calibrateDevice({ cache, times })).rejects.toThrow('out of memory');
+    expect((await calibrateDevice({ cache })).name).toBe('triples+tree');
   });
 
   test('is refused if the portable kernels are wrong, and tested again the next time', async () => {

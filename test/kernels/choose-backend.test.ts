@@ -3,6 +3,7 @@ import { openChosenBackend } from '../../kernels/choose-backend.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
+import { CoveyError } from '../../shared/errors.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import { hasWebGpu } from '../support/engines.js';
 import { requestPatchedAdapter, rewriteShaders } from '../support/faulty-adapter.js';
@@ -33,4 +34,17 @@ test('with no adapter, auto computes on the CPU and webgpu fails', async () => {
   const backends = { openCpu, findGpu: () => Promise.reject(new Error('no adapter')) };
   expect((await openChosenBackend('auto', backends)).info.advice).toBeUndefined();
   await expect(openChosenBackend('webgpu', backends)).rejects.toThrow('no adapter');
+});
+
+test.each([
+  [1, 'webgpu'],
+  [Infinity, 'reference'],
+])('after a self-test has lost %d devices, auto computes on %s', async (losses, name) => {
+  let opened = 0;
+  const open = async () => {
+    if (opened++ < losses) throw new CoveyError('lost', 'the device was lost');
+    return { info: { name: 'webgpu' } };
+  };
+  const backends = { openCpu, findGpu: async () => ({ isSoftware: false, open }) };
+  expect((await openChosenBackend('auto', backends)).info.name).toBe(name);
 });

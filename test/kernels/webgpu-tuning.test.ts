@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { writeCaseShaders } from '../../kernels/webgpu/case-shaders.js';
+import { tuningWorkloads } from '../../kernels/webgpu/measure-tuning.js';
 import { classifySizes } from '../../kernels/webgpu/size-class.js';
 import { getRequiredFeatures, isSoftwareAdapter, listVariants, tunings } from '../../kernels/webgpu/tuning.js';
 
@@ -42,6 +44,23 @@ test('the largest subgroup matrix that has f32 sums is chosen', () => {
 test('subgroup matrices are not used where four subgroups exceed a workgroup', () => {
   const adapter = adapterWith(ALL_FEATURES, [config('f32', 'f32', 8, 8, 8)], 128);
   expect(listNames(adapter)).not.toContain('subgroup-matrix-f32');
+});
+
+test('subgroups are not used in a browser whose WGSL lacks subgroup_id', () => {
+  vi.stubGlobal('navigator', { gpu: { wgslLanguageFeatures: new Set() } });
+  onTestFinished(() => void vi.unstubAllGlobals());
+  const adapter = adapterWith(ALL_FEATURES, [config('f32', 'f32', 8, 8, 8)]);
+  expect(listNames(adapter)).toEqual(['tile64', 'tile128', 'tree']);
+});
+
+test.each(Object.keys(tuningWorkloads))('each %s variant is timed on shaders of its own', (family) => {
+  const adapter = adapterWith(ALL_FEATURES, [config('f16', 'f32', 16, 16, 16), config('f32', 'f32', 8, 8, 8)]);
+  const { variables, body } = tuningWorkloads[family];
+  const workload = { variables, sizes: [{}], body: (_, trace) => body(trace) };
+  const shaders = listVariants(adapter, { float16: true })
+    .filter((variant) => variant.family === family)
+    .map(({ settings }) => writeCaseShaders(workload, { ...tunings.hardware, ...settings }));
+  expect(new Set(shaders).size).toBe(shaders.length);
 });
 
 test('a size class rounds each size up to a power of 4', () => {

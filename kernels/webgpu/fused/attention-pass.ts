@@ -1,8 +1,8 @@
 import { range } from '../../../shared/math.js';
 import { type Dim, multiplyDims } from '../../graph/shape.js';
 import type { KernelTuning } from '../tuning.js';
-import { type KernelBody, u32, WORKGROUP_SIZE } from '../wgsl.js';
-import { type AttentionShape, declareRowNumbers, unroll } from './head-rows.js';
+import { type KernelBody, SOFTWARE_LANES, u32, unroll, WORKGROUP_SIZE } from '../wgsl.js';
+import { type AttentionShape, declareRowNumbers } from './head-rows.js';
 
 /** WGSL for vector `vector` of row `n`, in the head that `batch` and `head` name. */
 export type RowLoad = (n: string, vector: string) => string;
@@ -31,11 +31,9 @@ export interface AttentionPass {
   readonly finish?: string;
 }
 
-/** The threads that a software adapter runs as one vector. */
-const SOFTWARE_LANES = 8;
 /** The most vectors of each operand that a thread of a GPU keeps. A wider row is shared by several threads. */
 const MAX_VECTORS = 8;
-const MAX_WORKGROUP_BYTES = 12288;
+const MAX_STAGED_BYTES = 12288;
 
 interface PassLayout {
   readonly threads: number;
@@ -65,7 +63,7 @@ function streamDirectly(pass: AttentionPass, { vectors }: PassLayout) {
 function streamInBlocks(pass: AttentionPass, { threads, slices, vectors }: PassLayout) {
   const rowVectors = slices * vectors;
   const bytesPerRow = 2 * 16 * rowVectors + (slices > 1 ? 8 * threads : 0);
-  const block = Math.min(16, 2 ** Math.floor(Math.log2(MAX_WORKGROUP_BYTES / bytesPerRow)));
+  const block = Math.min(16, 2 ** Math.floor(Math.log2(MAX_STAGED_BYTES / bytesPerRow)));
   const streamed = (operand: number, v: number) => `block${operand}[n * ${rowVectors}u + ${v * slices}u + slice]`;
   const ownDots = multiplyRows(pass, vectors, streamed);
   const sharedDots = range(slices).map((i) => `partialDots[n * ${threads}u + lane - slice + ${i}u]`);

@@ -4,7 +4,7 @@ import type { GraphNode } from '../../graph/ir.js';
 import { multiplyDims, type Sizes } from '../../graph/shape.js';
 import { estimateLength } from '../size-class.js';
 import type { KernelTuning } from '../tuning.js';
-import { type ElementReader, type KernelBody, u32, WORKGROUP_SIZE } from '../wgsl.js';
+import { type ElementReader, type KernelBody, u32, unroll, WORKGROUP_SIZE } from '../wgsl.js';
 import { MEAN_OF_VALUES } from './attention.js';
 import { attentionPassKernel, type RowLoad } from './attention-pass.js';
 import {
@@ -16,7 +16,6 @@ import {
   HIDDEN_SCORE,
   ONLINE_SOFTMAX_START,
   ONLINE_SOFTMAX_STEP,
-  unroll,
 } from './head-rows.js';
 
 /** Up to this many new tokens in a row, a thread for each query would leave a GPU idle. */
@@ -66,7 +65,7 @@ function splitByKeyKernel(
   const pieces = Math.ceil(rowVectors / vectors);
   const rows = multiplyDims([batch, queries, keyValueHeads, groupSize]);
   const products = range(rowVectors).map((v) => `query[${v}] * ${loadAt('Key')('n', `${v}u`)}`);
-  const eachShare = `for (var share = 0u; share < ${WORKGROUP_SIZE}u; share++)`;
+  const eachThread = `for (var thread = 0u; thread < ${WORKGROUP_SIZE}u; thread++)`;
   return {
     declarations: `${declareRowNumbers(shape)}${loads}
 var<workgroup> query: array<vec4f, ${rowVectors}>;
@@ -94,11 +93,11 @@ var<workgroup> sums: array<vec4f, ${WORKGROUP_SIZE * vectors}>;`,
   workgroupBarrier();
   let column = firstVector * 4u + lane;
   if (lane >= ${4 * vectors}u || column >= ${width}u) { return; }
-  ${eachShare} { largest = max(largest, softmaxes[share].x); }
+  ${eachThread} { largest = max(largest, softmaxes[thread].x); }
   var totals = vec2f();
-  ${eachShare} {
-    let shareSums = vec2f(sums[lane / 4u * ${WORKGROUP_SIZE}u + share][lane % 4u], softmaxes[share].y);
-    totals += exp(softmaxes[share].x - largest) * shareSums;
+  ${eachThread} {
+    let threadSums = vec2f(sums[lane / 4u * ${WORKGROUP_SIZE}u + thread][lane % 4u], softmaxes[thread].y);
+    totals += exp(softmaxes[thread].x - largest) * threadSums;
   }
   put(row * ${width}u + column, totals.x / totals.y);`,
     groups: (length) => length(rows) * pieces,

@@ -26,8 +26,6 @@ export function describeAttention([queries, keys]: readonly GraphNode[]): Attent
 /** The score of a key that a query does not see. It is finite, so that no NaN can arise. */
 export const HIDDEN_SCORE = '-1e30f';
 
-export const unroll = (count: number, line: (i: number) => string) => range(count).map(line).join('\n    ');
-
 /**
  * Declares `queryRow` and `keyRow`, which give a row's number in its tensor. `head` is a key-value head, and the queries of
  * all heads that share it are counted together: query `n` is at time `n / groupSize`.

@@ -1,10 +1,12 @@
 // Kernels that reduce each row of the last axis, and then write one value or the whole row.
+
 import type { FusedOpOf } from '../../graph/fused-ops.js';
 import { multiplyDims, type Shape, type Sizes } from '../../graph/shape.js';
+import { MAX_THREADS } from '../limits.js';
 import { estimateLength } from '../size-class.js';
 import type { KernelTuning } from '../tuning.js';
 import { type ElementReader, type KernelBody, LOWEST_F32, literal, u32, WORKGROUP_SIZE } from '../wgsl.js';
-import { createWorkgroupReducer, MAX_THREADS, type ThreadLayout } from '../workgroup-reduce.js';
+import { createWorkgroupReducer, type ThreadLayout } from '../workgroup-reduce.js';
 
 export interface RowProblem {
   readonly shape: Shape;
@@ -100,8 +102,8 @@ export const normalizeGradientKernel = (
   ${row.reduce('Add', 'products')}
   ${centered ? row.reduce('Add', 'sum') : 'sum = 0.0;'}
   let scale = ${inverseDeviation(epsilon)};
-  let slope = products / f32(width) * scale * scale;
-  ${row.eachColumn(`put(j, (${gradient('j')} - sum / f32(width) - (${x('j')} - mean) * slope) * scale);`)}`,
+  let projection = products / f32(width) * scale * scale;
+  ${row.eachColumn(`put(j, (${gradient('j')} - sum / f32(width) - (${x('j')} - mean) * projection) * scale);`)}`,
   );
 
 /** Sets `largest`, and `sum` to that of exp(x - largest). A NaN that the maximum drops still reaches the sum. */

@@ -1,10 +1,8 @@
 import { range } from '../../../shared/math.js';
-import { u32 } from '../wgsl.js';
+import { SOFTWARE_LANES, u32, unroll } from '../wgsl.js';
 import { declareElementLoads } from './loads.js';
-import { type Tile, unroll } from './tile.js';
+import type { Tile } from './tile.js';
 
-/** The threads that lavapipe runs as one vector. */
-export const SOFTWARE_LANES = 8;
 /** The most rows and columns that a thread keeps. More takes longer to compile. */
 const MAX_REGISTER_TILE = { rows: 16, columns: 8 };
 

@@ -1,8 +1,9 @@
 import { range } from '../../../shared/math.js';
 import type { KernelTuning } from '../tuning.js';
+import { unroll } from '../wgsl.js';
 import { createWorkgroupReducer, type ThreadLayout } from '../workgroup-reduce.js';
 import { declareQuadLoads } from './loads.js';
-import { type Tile, unroll } from './tile.js';
+import type { Tile } from './tile.js';
 
 /** The most rows that share one pass over the right operand. */
 export const MAX_VECTOR_ROWS = 4;

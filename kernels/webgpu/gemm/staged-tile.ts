@@ -1,7 +1,9 @@
 import { range } from '../../../shared/math.js';
+import { MAX_WORKGROUP_BYTES } from '../limits.js';
 import type { MatmulTuning } from '../tuning.js';
+import { unroll } from '../wgsl.js';
 import { stagingLoop } from './staging.js';
-import { type Tile, unroll } from './tile.js';
+import type { Tile } from './tile.js';
 
 export interface StagedTileShape {
   readonly threadsDown: number;
@@ -9,9 +11,6 @@ export interface StagedTileShape {
   /** Each thread keeps a square of results this wide in registers. */
   readonly registers: 4 | 8;
 }
-
-/** WebGPU guarantees this much shared memory. */
-const SHARED_BYTES = 16384;
 
 /**
  * For a GPU. A slab holds each line's quads, as [quad][line]. A thread's rows and columns are a whole workgroup apart, so
@@ -21,7 +20,7 @@ export function stagedTile(shape: StagedTileShape, operandType: MatmulTuning['op
   const { threadsDown, threadsAcross, registers } = shape;
   const height = threadsDown * registers;
   const width = threadsAcross * registers;
-  const depth = (height + width) * 16 * (operandType === 'f32' ? 4 : 2) < SHARED_BYTES ? 16 : 8;
+  const depth = (height + width) * 16 * (operandType === 'f32' ? 4 : 2) < MAX_WORKGROUP_BYTES ? 16 : 8;
   const quads = depth / 4;
   // The padding puts the quads that neighbouring threads write in different memory banks.
   const strides = { A: height + 8 / quads, B: width + 8 / quads };

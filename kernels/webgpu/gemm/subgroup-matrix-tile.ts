@@ -1,8 +1,9 @@
 import { range } from '../../../shared/math.js';
+import { MAX_THREADS } from '../limits.js';
 import type { MatmulTuning, SubgroupMatrixShape } from '../tuning.js';
-import { MAX_THREADS } from '../workgroup-reduce.js';
+import { unroll } from '../wgsl.js';
 import { stagingLoop } from './staging.js';
-import { type Tile, unroll } from './tile.js';
+import type { Tile } from './tile.js';
 
 const SIDE = 64;
 /** Each subgroup computes a patch of the tile, which has two rows of them. */

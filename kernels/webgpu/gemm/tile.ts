@@ -1,4 +1,3 @@
-import { range } from '../../../shared/math.js';
 import type { KernelBody } from '../wgsl.js';
 import type { GemmProblem } from './problem.js';
 
@@ -14,7 +13,3 @@ export interface Tile {
    */
   build(problem: GemmProblem): Omit<KernelBody, 'groups'>;
 }
-
-/** One statement for each number below `count`. Arrays would serve, but a compiler may not keep those in registers. */
-export const unroll = (count: number, statement: (i: number) => string): string =>
-  range(count).map(statement).join('\n    ');

@@ -1,12 +1,10 @@
 import { total } from '../../../shared/math.js';
-import { MAX_BUFFERS } from '../materialization.js';
-import type { Dispatch } from '../shader.js';
+import { MAX_BUFFERS, MAX_WORKGROUP_BYTES } from '../limits.js';
+import type { MergedKernel } from '../shader.js';
 import { WORKGROUP_SIZE } from '../wgsl.js';
 import { countBuffers, dependsOn, isLight, MAX_HOIST, type MergeContext, type PartUsage } from './part-usage.js';
 import { MAX_GROUPS_WITH_PROLOGUE } from './prologues.js';
 
-/** What WebGPU guarantees. */
-const MAX_WORKGROUP_BYTES = 16384;
 /** Every part gets as many workgroups as the largest. This many idle ones cost less than a dispatch. */
 const IDLE_GROUPS = 2048;
 /** A prologue's own reduction, in the largest workgroup. */
@@ -32,7 +30,7 @@ function canShare(usages: readonly PartUsage[]): boolean {
 }
 
 /** Puts each part into the first dispatch that has room for it, among those after the parts that it depends on. */
-export function groupIntoDispatches({ temporaries }: MergeContext, usages: readonly PartUsage[]): Dispatch[] {
+export function groupIntoDispatches({ temporaries }: MergeContext, usages: readonly PartUsage[]): MergedKernel[] {
   const dispatches: PartUsage[][] = [];
   for (const usage of usages) {
     const lastDependency = dispatches.findLastIndex((members) => members.some((member) => dependsOn(usage, member)));

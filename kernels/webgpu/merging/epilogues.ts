@@ -1,6 +1,7 @@
 import { multiplyDims, sameDim } from '../../graph/shape.js';
 import { isExpression } from '../elementwise.js';
-import { isAligned, isMaskBias, MAX_BUFFERS } from '../materialization.js';
+import { MAX_BUFFERS } from '../limits.js';
+import { isAligned, isMaskBias } from '../materialization.js';
 import { countBuffers, dependsOn, intersects, MAX_HOIST, type MergeContext, type PartUsage } from './part-usage.js';
 
 /** Bounds the size of a shader, and with it the time to compile it. */

@@ -1,7 +1,8 @@
 import type { GraphNode } from '../../graph/ir.js';
 import { multiplyDims, resolveDim, type Sizes } from '../../graph/shape.js';
 import { isExpression } from '../elementwise.js';
-import { isMaskBias, MAX_BUFFERS } from '../materialization.js';
+import { MAX_BUFFERS } from '../limits.js';
+import { isMaskBias } from '../materialization.js';
 import type { KernelTuning } from '../tuning.js';
 import { countBuffers, intersects, isLight, type MergeContext, type PartUsage } from './part-usage.js';
 
