@@ -83,6 +83,11 @@ async function findPluginModels(job: Job, registry: PluginRegistry): Promise<Mod
 async function resolveLoss({ train }: Job, registry: PluginRegistry): Promise<{ train: Job['train']; loss?: JobLoss }> {
   if (!train.loss) return { train };
   const { name, ...written } = train.loss;
+  if (name === 'focal' && !(await registry.find('loss', name)))
+    throw new SettingError(
+      ['train', 'loss'],
+      'for focal loss, set train.focalGamma to 2 instead. If a plugin adds "focal", give its --plugin.',
+    );
   const definition = await registry.require('loss', name, ['train', 'loss']);
   const options = parseSettings(definition.options ?? z.strictObject({}), written, ['train', 'loss']) as object;
   return {

@@ -5,7 +5,7 @@ import { SettingError } from '../../shared/settings.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { TensorSpec, TensorSpecs } from '../../shared/tensor/tensor.js';
 import { filterByRole } from '../../shared/tensor/weights.js';
-import { trainable } from '../nn/layer.js';
+import { getModuleName, trainable } from '../nn/layer.js';
 
 /**
  * A job's `train.freeze`. A pattern is the name of a tensor, or of a module with all the tensors under it. `*` stands for
@@ -23,8 +23,6 @@ function parsePattern(pattern: string) {
   const expression = new RegExp(`^${literals.join('.*')}(\\.|$)`);
   return { freezes, glob, matches: (name: string) => expression.test(name) };
 }
-
-const getModuleName = (name: string) => name.slice(0, Math.max(0, name.lastIndexOf('.')));
 
 /**
  * Gives the role `frozen` to the tensors that the patterns pick. A BatchNorm's running statistics are frozen together: when

@@ -66,6 +66,9 @@ test.each([
   [{ train: { classWeights: 'balanced' }, privacy: { dp: { epsilon: 3 } } }, 'sites then withhold their counts'],
 ])('%j is refused', (job, message) => expect(resolveJob(job, [focalLoss])).rejects.toThrow(message));
 
+test('a job that names focal loss with no plugin is told the key for it', () =>
+  expect(resolveJob({ train: { loss: 'focal' } })).rejects.toThrow('set train.focalGamma'));
+
 test.each([
   [{ train: { classWeights: { up: 2 } } }, 'train.classWeights.up: it is not among the labels: 0, 1'],
   [{ train: { classWeights: { 0: 0, 1: 0 } } }, 'every weight is 0'],

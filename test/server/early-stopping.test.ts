@@ -13,7 +13,7 @@ import { metric, task } from '../../methods/index.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { fruitData, keptBy, serveInMemory, tableOf, tally } from '../support/federation.js';
-import { csvOf } from '../support/tables.js';
+import { csvOf, read } from '../support/tables.js';
 
 const VALIDATION_ROWS = 24;
 
@@ -160,4 +160,16 @@ describe.each([undefined, 'patient'])('with data.entity: %s, validation rows', (
     const later = idsOf(sources[source](job).validation);
     expect(idsOf(sources[source](job, 200).validation)).toEqual(later.filter((id) => id < 200));
   });
+});
+
+test("a time series' validation windows come after its training windows, and before its test windows", async () => {
+  const options = { label: 'y', task: 'regression', window: { time: 't', length: 3, horizon: 1 } };
+  const rows = await read(csvOf(new SeededRandom(1).shuffled(range(100).map((t) => ({ t, y: t })))), options);
+  const { job } = await resolveJob({ data: { ...options, validationFraction: 0.2 } });
+  const { train, validation, test: held } = staticSource({ train: rows }, job, 'a').data;
+  // A window's label is its time, and its inputs are the three steps before.
+  const listTimes = ({ labels }) => labels.flatMap((label) => [Number(label) - 3, Number(label)]);
+  expect(validation.labels.length).toBeGreaterThan(10);
+  expect(Math.max(...listTimes(train))).toBeLessThan(Math.min(...listTimes(validation)));
+  expect(Math.max(...listTimes(validation))).toBeLessThan(Math.min(...listTimes(held)));
 });

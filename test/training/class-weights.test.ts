@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { ExampleCollector } from '../../datasets/example-collector.js';
+import { createReadOptions } from '../../datasets/read-options.js';
 import { findMethod } from '../../jobs/resolve.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
@@ -6,6 +8,7 @@ import { norm, subtract } from '../../shared/tensor/weights.js';
 import oracle from '../fixtures/class-weights.json' with { type: 'json' };
 import { serveInMemory, tableOf } from '../support/federation.js';
 import { brief, finish, runMethod } from '../support/methods.js';
+import { joinAsSite, OBJECTIVE_CASES, taggedPoints } from '../support/objectives.js';
 import { rareDisease } from '../support/rare-disease.js';
 import { REGISTRY_CASES } from '../support/registry-cases.js';
 import { csvOf } from '../support/tables.js';
@@ -69,3 +72,42 @@ test.each(REGISTRY_CASES.filter(({ kind }) => kind === 'classifier'))(
     expect(norm(subtract(doubled.tensors, plain.tensors))).toBeGreaterThan(1e-3);
   },
 );
+
+describe('with other objectives', () => {
+  async function run(name, controls) {
+    const { job } = OBJECTIVE_CASES[name];
+    const server = await serveInMemory({ ...job, rounds: 1, clients: { count: 1 }, train: { steps: 1, ...controls } });
+    joinAsSite(server, name, 1);
+    return { loss: (await server.finished).last.metrics.trainLoss };
+  }
+
+  test.each([
+    ['multilabel', 'east'],
+    ['segmentation', '1'],
+  ])("a %s job's first loss grows in step with a class's weight, and the other keys change it", async (name, label) => {
+    const losses = [];
+    for (const weight of [1, 2, 3]) losses.push((await run(name, { classWeights: { [label]: weight } })).loss);
+    expect(losses[0]).toBeCloseTo((await run(name, {})).loss, 5);
+    expect(losses[1]).toBeGreaterThan(losses[0] + 0.01);
+    expect(losses[2] - losses[1]).toBeCloseTo(losses[1] - losses[0], 4);
+    expect((await run(name, { focalGamma: 2, labelSmoothing: 0.1 })).loss).toBeLessThan(losses[0] - 0.1);
+  });
+
+  test("a label's balanced weight is its negatives over its positives, and masks have none", async () => {
+    const examples = taggedPoints(60, 1);
+    const job = {
+      ...OBJECTIVE_CASES.multilabel.job,
+      rounds: 1,
+      clients: { count: 1 },
+      train: { classWeights: 'balanced' },
+    };
+    const server = await serveInMemory(job);
+    const collector = new ExampleCollector('the examples', createReadOptions(job.data), {});
+    for (const [row, example] of examples.entries()) collector.add(example, row + 1);
+    server.client('a', { data: { train: collector.rows } });
+    const { classes, classWeights } = (await server.finished).instance.schema;
+    const positives = classes.map((tag) => examples.filter(({ label }) => label.includes(tag)).length);
+    expect(classWeights).toEqual(positives.map((count) => (60 - count) / count));
+    await expect(run('segmentation', { classWeights: 'balanced' })).rejects.toThrow('pool no counts for segmentation');
+  });
+});

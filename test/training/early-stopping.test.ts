@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
 import { findMethod } from '../../jobs/resolve.js';
+import { runInMemory } from '../../testing/index.js';
 import { serveInMemory } from '../support/federation.js';
 import { brief, finish, imagesOf } from '../support/methods.js';
+import { OBJECTIVE_CASES } from '../support/objectives.js';
 import { runOnRankings } from '../support/rankings.js';
 import { REGISTRY_CASES } from '../support/registry-cases.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
@@ -58,3 +60,16 @@ test('a ranking model is validated on records that it does not train on', async 
 
 test('a model that trains in stages cannot stop early', () =>
   expect(runOnRankings({ name: 'lasar' }, { train: { earlyStopping: true } })).rejects.toThrow('trains in stages'));
+
+test.each(['multilabel', 'forecast'])('a %s job stops early', async (name) => {
+  const { job, createExamples } = OBJECTIVE_CASES[name];
+  const data = { ...job.data, validationFraction: 0.25 };
+  const runFor = (rounds, earlyStopping) =>
+    runInMemory(
+      { ...job, rounds, data, train: { ...job.train, earlyStopping } },
+      { clients: { a: createExamples(1) } },
+    );
+  const stopped = await runFor(5, keepFirstRound);
+  expect(stopped.metrics.validationLoss).toBeGreaterThan(0);
+  expect(stopped).toEqual(await runFor(1));
+});
