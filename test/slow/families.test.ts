@@ -1,5 +1,6 @@
 // Small random checkpoints that transformers saves, under adapters that Covey saves and PEFT loads.
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -18,6 +19,7 @@ const python = spawn(ensureTorchPython(['transformers', 'peft']), ['-B', script,
   stdio: ['pipe', 'pipe', 'inherit'],
   env: { ...quietEnvironment(), TRANSFORMERS_VERBOSITY: 'error' },
 });
+const exited = once(python, 'exit');
 const replies = createInterface({ input: python.stdout })[Symbol.asyncIterator]();
 
 /** The libraries print lines of their own. */
@@ -27,7 +29,10 @@ async function awaitReply() {
 }
 
 beforeAll(awaitReply);
-afterAll(() => void python.stdin.end());
+afterAll(async () => {
+  python.stdin.end();
+  await exited;
+});
 
 /** Returns a folder with what transformers and PEFT compute. */
 async function askOracle(request) {
