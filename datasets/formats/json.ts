@@ -1,23 +1,13 @@
 import { JSONParser, type ParsedElementInfo } from '@streamparser/json';
-import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { CoveyError, inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
+import { invalidJsonError, parseJson } from './parse-json.js';
 import { decodeChunks } from './text-decoding.js';
 import { forEachLine, MAX_RECORD_LENGTH, readTextHead } from './text-stream.js';
-
-const invalidJsonError = (where: string, error: unknown) =>
-  inputError(`${where}: this is not valid JSON (${getErrorMessage(error).replace(/\s+/g, ' ').slice(0, 200)}).`);
-
-export function parseJson(text: string, where: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw invalidJsonError(where, error);
-  }
-}
 
 /** Visits the values at `path` as they are parsed, and keeps none of them. */
 async function forEachJsonValue(

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { parseSettings } from '../../shared/settings.js';
 import type { DataFile } from '../data-file.js';
-import { parseJson } from '../formats/json.js';
+import { parseJson } from '../formats/parse-json.js';
 import { groupIndicesByValue } from '../partition.js';
 import { sortedUnique } from './catalogue.js';
 import { clicksToImpressions } from './click-sequences.js';

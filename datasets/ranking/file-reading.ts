@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
-import { parseJson } from '../formats/json.js';
+import { parseJson } from '../formats/parse-json.js';
 import { forEachLine } from '../formats/text-stream.js';
 import type { Catalogue } from './catalogue.js';
 import type { RankingRecord } from './records.js';

@@ -1,7 +1,7 @@
 // The files in which data sets for language models are published: JSON, JSON Lines, Parquet and CSV.
+// The larger readers are loaded on demand, to keep them out of a browser's first download.
 import { type DataFile, readDataBytes, readUnsizedBytes, startsWith } from '../data-file.js';
-import { parseWithQuoteFallback } from '../formats/csv.js';
-import { parseJson, readFirstJsonRecord } from '../formats/json.js';
+import { parseJson } from '../formats/parse-json.js';
 import { readAllText, readTextHead } from '../formats/text-stream.js';
 import { createReadOptions } from '../read-options.js';
 
@@ -55,8 +55,9 @@ async function readParquetValues(file: DataFile, maxRows?: number): Promise<Loca
 const parseCell = (name: string, cell: string) =>
   name === 'label' && /^(true|false)$/i.test(cell) ? cell.toLowerCase() === 'true' : cell;
 
-const readCsvValues = (file: DataFile): Promise<LocatedValue[]> =>
-  parseWithQuoteFallback(file, createReadOptions({ header: true }), ({ names, placeOf }) => {
+async function readCsvValues(file: DataFile): Promise<LocatedValue[]> {
+  const { parseWithQuoteFallback } = await import('../formats/csv.js');
+  return parseWithQuoteFallback(file, createReadOptions({ header: true }), ({ names, placeOf }) => {
     const values: LocatedValue[] = [];
     const toRecord = (cells: string[]) => Object.fromEntries(names.map((name, i) => [name, parseCell(name, cells[i])]));
     return {
@@ -64,6 +65,7 @@ const readCsvValues = (file: DataFile): Promise<LocatedValue[]> =>
       finish: () => values,
     };
   });
+}
 
 export async function readRecordValues(file: DataFile): Promise<LocatedValue[]> {
   if (await isParquet(file)) return readParquetValues(file);
@@ -77,7 +79,7 @@ export async function readRecordValues(file: DataFile): Promise<LocatedValue[]> 
  */
 export async function readFirstRecord(file: DataFile): Promise<unknown> {
   if (await isParquet(file)) return (await readParquetValues(file, 1)).at(0)?.value;
-  if (!(await isCsv(file))) return readFirstJsonRecord(file);
+  if (!(await isCsv(file))) return (await import('../formats/json.js')).readFirstJsonRecord(file);
   const [header] = (await readTextHead(file, 1024)).split(/[\r\n]/);
   return /\b(prompt|instruction)\b/.test(header) ? (await readCsvValues(file)).at(0)?.value : undefined;
 }
