@@ -1,4 +1,5 @@
 import { total } from '../shared/math.js';
+import { hasLabelSets } from './label-sets.js';
 import type { LeftOutColumn } from './layouts.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
 import { type ClientStatistics, type ColumnStatistics, mergeSpellings } from './statistics.js';
@@ -62,11 +63,14 @@ export function summarizeData(
     return { ...summarizeColumn(name, slots?.type ?? 'unused', { ...column, values }, rows), ...slots };
   };
   const labelled = schema.target || schema.classes.length > 0;
+  const labelSummary = summarizeColumn(label, schema.target ? 'number' : 'category', labels, rows);
+  // Where a row has any number of classes, their counts do not say how many rows had a rare one.
+  const uncounted = hasLabelSets(schema.objective) && { withheld: undefined };
   return {
     kind,
     rows,
     shape: schema.shape,
-    label: labelled ? summarizeColumn(label, schema.target ? 'number' : 'category', labels, rows) : undefined,
+    label: labelled ? { ...labelSummary, ...uncounted } : undefined,
     columns: columns.map((name, i) => summarizeFeature(name, statistics.columns[i])),
   };
 }

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { listReadingWarnings } from '../../datasets/column-warnings.js';
 import { loadDataset } from '../../datasets/node/load.js';
+import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { computeStatistics } from '../../datasets/statistics.js';
 import { scratch } from '../support/files.js';
@@ -67,4 +68,10 @@ test('tags that differ in letter case or a full stop are one, under their common
   const schema = schemaOf(sites, tags);
   expect(schema.classes).toEqual(['E11', 'FLU']);
   expect(inputsOf(sites[0], schema).y).toEqual([1, 1, 1, 0]);
+});
+
+test('pooled statistics count each label, and no rows as withheld', async () => {
+  const train = await read('x,label\n1,a|b\n2,a|b\n3,a\n', tags);
+  const { label } = summarizeData(computeStatistics({ train }, createReadOptions(tags)), schemaOf([train], tags));
+  expect(label).toEqual({ name: 'label', type: 'category', missing: 0, values: { a: 3, b: 2 } });
 });
