@@ -74,10 +74,10 @@ export class ClassifierSharing {
   readonly #networks = new Map<Classifier, Classifier>();
 
   constructor(private readonly setup: Setup) {
-    if (setup.schema.target)
+    if (setup.schema.target || setup.schema.objective)
       throw new SettingError(
         ['method'],
-        `"${setup.job.method.name}" shares features by class, and this is regression.`,
+        `"${setup.job.method.name}" shares features by class, and this is ${setup.schema.objective ?? 'regression'}.`,
       );
     if (setup.job.model.from && isBuiltIn(setup.model))
       throw new SettingError(['model', 'from'], `"${setup.job.method.name}" cannot start from a file.`);

@@ -146,7 +146,11 @@ test.each([
     /batch size may be fixed/,
   ],
   ['a dynamic length', fileOf((m, x) => m.node('Relu', [x]), [N, symbolic('t')]), /\[dynamic, dynamic\]/],
-  ['an image as output', fileOf((m, x) => m.node('Relu', [x]), [N, 2, 2]), /gives float32\[batch, 2, 2\]/],
+  [
+    'an output with the batch last',
+    fileOf((m, x) => m.node('Transpose', [x]), [N, 2, 2]),
+    /gives float32\[2, 2, batch\]/,
+  ],
   [
     'an absurd tensor',
     fileOf((m, x) => m.node('Add', [x, m.external('bias', 'float32', [1e6, 1e6], 'w', 0)])),
