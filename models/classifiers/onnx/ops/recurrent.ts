@@ -1,4 +1,7 @@
 // A network has no loops, so a recurrent layer is unrolled over its sequence.
+//
+// Each gate has a product of its own, so that all of a step's values have one shape. ONNX Runtime plans its buffers by searching
+// the free ones for a value's shape (`FindReusableTensor`), and a search that fails at every step takes quadratic time in all.
 
 import { clamp, concat } from '../../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
@@ -13,8 +16,10 @@ interface Direction {
   readonly activations: readonly Activation[];
   /** `[3 x hidden]` */
   readonly peepholes?: Tensor;
-  /** What the hidden state adds to the gates from `first` up to `end`, with their biases. */
-  recur(hidden: Tensor, first?: number, end?: number): Tensor[];
+  /** What the hidden state adds to a gate, without its bias. */
+  recur(hidden: Tensor, gate: number): Tensor;
+  /** The recurrent bias of a GRU's candidate. Those of all other gates are in their inputs. */
+  readonly candidateBias?: Tensor;
 }
 
 interface Cell {
@@ -37,19 +42,18 @@ const rnn: Cell = {
   gateCount: 1,
   stateCount: 1,
   defaultActivations: ['Tanh'],
-  step: ([input], [hidden], { activations: [f], recur }) => [f(input.add(recur(hidden)[0]))],
+  step: ([input], [hidden], { activations: [f], recur }) => [f(input.add(recur(hidden, 0)))],
 };
 
 const gru: Cell = {
   gateCount: 3,
   stateCount: 1,
   defaultActivations: ['Sigmoid', 'Tanh'],
-  step(inputs, [hidden], { activations: [f, g], recur }, call) {
-    // PyTorch applies the reset gate after the matrix, so that one product serves all three gates.
-    const resetsProduct = call.number('linear_before_reset', 0) !== 0;
-    const recurrent = recur(hidden, 0, resetsProduct ? 3 : 2);
-    const [update, reset] = range(2).map((gate) => f(inputs[gate].add(recurrent[gate])));
-    const remembered = resetsProduct ? reset.mul(recurrent[2]) : recur(reset.mul(hidden), 2)[0];
+  step(inputs, [hidden], { activations: [f, g], recur, candidateBias }, call) {
+    const [update, reset] = range(2).map((gate) => f(inputs[gate].add(recur(hidden, gate))));
+    const recall = (x: Tensor) => (candidateBias ? recur(x, 2).add(candidateBias) : recur(x, 2));
+    // PyTorch applies the reset gate after the matrix.
+    const remembered = call.number('linear_before_reset', 0) ? reset.mul(recall(hidden)) : recall(reset.mul(hidden));
     const candidate = g(inputs[2].add(remembered));
     return [candidate.add(update.mul(hidden.sub(candidate)))];
   },
@@ -61,7 +65,7 @@ const lstm: Cell = {
   defaultActivations: ['Sigmoid', 'Tanh', 'Tanh'],
   step(inputs, [hidden, cell], { activations: [f, g, h], peepholes, recur }, call) {
     // ONNX orders the gates: input, output, forget, candidate.
-    const gates = recur(hidden).map((recurrent, gate) => inputs[gate].add(recurrent));
+    const gates = inputs.map((input, gate) => input.add(recur(hidden, gate)));
     const open = (gate: number, seen: Tensor) =>
       f(peepholes ? gates[gate].add(splitEvenly(peepholes, 3)[gate].mul(seen)) : gates[gate]);
     const input = open(0, cell);
@@ -71,11 +75,11 @@ const lstm: Cell = {
   },
 };
 
-/** Cuts the last axis into `count` equal parts. */
-function splitEvenly(x: Tensor, count: number): Tensor[] {
-  const width = axisLength(x, -1) / count;
+/** Cuts an axis into `count` equal parts. */
+function splitEvenly(x: Tensor, count: number, axis = -1): Tensor[] {
+  const width = axisLength(x, axis) / count;
   if (!Number.isInteger(width)) throw new RangeError(`its weights do not divide into ${count} parts`);
-  return count === 1 ? [x] : range(count).map((part) => x.slice(-1, part * width, (part + 1) * width));
+  return count === 1 ? [x] : range(count).map((part) => x.slice(axis, part * width, (part + 1) * width));
 }
 
 const select = (x: Tensor, index: number) => x.slice(0, index, index + 1).reshape(x.shape.slice(1));
@@ -117,19 +121,24 @@ const unroll =
     const zeros = x.trace.constant(0).broadcastTo([x.shape[1], width]);
 
     const runs = parseDirections(call).map((backwards, index) => {
-      const [inputBias, recurrentBias] = biases ? splitEvenly(select(biases, index), 2) : [];
+      const splitGates = (weights: Tensor) => splitEvenly(select(weights, index), cell.gateCount, 0);
+      const recurrentMatrices = splitGates(recurrentWeights);
+      const [inputBiases, recurrentBiases] = biases
+        ? splitEvenly(select(biases, index), 2).map((half) => splitEvenly(half, cell.gateCount))
+        : [];
+      const isCandidate = (gate: number) => cell === gru && gate === 2;
       const direction: Direction = {
         activations: parseActivations(cell, index, call),
         peepholes: peepholes && select(peepholes, index),
-        recur(hidden, first = 0, end = cell.gateCount) {
-          const rows = (weights: Tensor) => weights.slice(0, first * width, end * width);
-          const product = hidden.matmul(rows(select(recurrentWeights, index)), { transposeB: true });
-          return splitEvenly(recurrentBias ? product.add(rows(recurrentBias)) : product, end - first);
-        },
+        candidateBias: cell === gru ? recurrentBiases?.[2] : undefined,
+        recur: (hidden, gate) => hidden.matmul(recurrentMatrices[gate], { transposeB: true }),
       };
       // The sequence's part does not depend on the state, so it is one product for all times.
-      const product = x.matmul(select(inputWeights, index), { transposeB: true });
-      const projected = inputBias ? product.add(inputBias) : product;
+      const projected = splitGates(inputWeights).map((matrix, gate) => {
+        const product = x.matmul(matrix, { transposeB: true });
+        if (!biases) return product;
+        return product.add(isCandidate(gate) ? inputBiases[gate] : inputBiases[gate].add(recurrentBiases[gate]));
+      });
 
       let state = [initialHidden, initialCell].slice(0, cell.stateCount).map((initial) => {
         if (!initial) return zeros;
@@ -138,7 +147,12 @@ const unroll =
       });
       const outputs: Tensor[] = [];
       for (const time of backwards ? times.toReversed() : times) {
-        const next = cell.step(splitEvenly(select(projected, time), cell.gateCount), state, direction, call);
+        const next = cell.step(
+          projected.map((gate) => select(gate, time)),
+          state,
+          direction,
+          call,
+        );
         // Past the end of an example, its state stands still and its output is 0.
         const isInside = lengths?.reshape([-1, 1]).greater(time);
         state = isInside ? state.map((previous, i) => next[i].where(isInside, previous)) : next;
