@@ -2,7 +2,9 @@ import { range } from '../../shared/math.js';
 import { countGroups } from '../graph/convolution.js';
 import type { OpOf, SlidingWindow } from '../graph/ir.js';
 import { type Dim, divideDims, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
+import { gatherRuns } from './gather-runs.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';
+import { suitsWinograd, WinogradLowering } from './winograd.js';
 
 /** An argument of a window op. `value` gives its ONNX name, in the batch-last layout or in the graph's own. */
 export interface WindowOperand {
@@ -21,13 +23,17 @@ export function lowerWindowOp(
   [a, b]: readonly WindowOperand[],
 ): string {
   const between = (image: Shape, out: Shape) => new ConvPoolLowering(model, op.window, image, out);
+  const convolving = (image: Shape, out: Shape, filters: Shape) =>
+    'fastMath' in op && op.fastMath && suitsWinograd(op.window, image, filters)
+      ? new WinogradLowering(model, image, filters)
+      : between(image, out);
   switch (op.kind) {
     case 'conv':
-      return between(a.shape, shape).conv(a.value(true), b.value(false), b.shape);
+      return convolving(a.shape, shape, b.shape).conv(a.value(true), b.value(false), b.shape);
     case 'convImageGradient':
-      return between(shape, a.shape).convImageGradient(a.value(true), b.value(false), b.shape);
+      return convolving(shape, a.shape, b.shape).convImageGradient(a.value(true), b.value(false), b.shape);
     case 'convFilterGradient':
-      return between(b.shape, a.shape).convFilterGradient(a.value(true), b.value(true), shape);
+      return convolving(b.shape, a.shape, shape).convFilterGradient(a.value(true), b.value(true), shape);
     case 'pool':
       return between(a.shape, shape).pool(op.f, a.value(true));
     case 'poolGradient':
@@ -155,7 +161,7 @@ class ConvPoolLowering {
 
   /** [channels, pixels.length, batch] */
   #unfold(image: string, pixels: number[], padding: number): string {
-    return this.#gatherRuns(image, this.#pixelCount, pixels, padding);
+    return gatherRuns(this.#model, image, [this.#channels, this.#pixelCount, this.#batch], pixels, padding);
   }
 
   /** The adjoint of unfolding, also as a Gather: each pixel fetches the entries that came from it, and adds them up. */
@@ -168,25 +174,11 @@ class ConvPoolLowering {
     const indices = range(maxSources).flatMap((sourceIndex) =>
       sources.map((list) => list[sourceIndex] ?? entries.length),
     );
-    let image = this.#gatherRuns(columns, entries.length, indices, 0);
+    let image = gatherRuns(model, columns, [this.#channels, entries.length, this.#batch], indices);
     if (maxSources > 1) {
       const stacked = model.reshape(image, [this.#channels, maxSources, multiplyDims([this.#pixelCount, this.#batch])]);
       image = model.node('ReduceSum', [stacked, model.constant('int64', [1])]);
     }
     return model.reshape(image, [this.#channels, ...this.#imageSize, this.#batch]);
-  }
-
-  /** Picks runs from `[channels, runs, batch]`. The index `runs` picks a run of `padValue`. */
-  #gatherRuns(value: string, runs: number, indices: number[], padValue: number): string {
-    const model = this.#model;
-    let table = model.reshape(value, [this.#channels, runs, this.#batch]);
-    if (indices.includes(runs)) {
-      const extra = model.node('Expand', [
-        model.constant('float32', padValue),
-        model.shape([this.#channels, 1, this.#batch]),
-      ]);
-      table = model.node('Concat', [table, extra], { axis: 1 });
-    }
-    return model.node('Gather', [table, model.constant('int32', indices)], { axis: 1 });
   }
 }

@@ -26,14 +26,18 @@ function mismatchError(image: Tensor, filters: Tensor, groups: number): RangeErr
 
 /**
  * `image` is [batch, in, height, width] and `filters` is [out, in / groups, size, size]. With as many groups as input
- * channels, the convolution is depthwise.
+ * channels, the convolution is depthwise. `fastMath` allows algorithms such as Winograd's, which round about ten times as much.
  */
-export function conv2d(image: Tensor, filters: Tensor, { stride = 1, padding = 0, groups = 1 } = {}): Tensor {
+export function conv2d(
+  image: Tensor,
+  filters: Tensor,
+  { stride = 1, padding = 0, groups = 1, fastMath = false } = {},
+): Tensor {
   const size = getFilterSize(filters, groups);
   if (size === undefined || !sameDim(multiplyDims([filters.shape[1], groups]), image.shape[1]))
     throw mismatchError(image, filters, groups);
   const window = { size, stride, padding };
-  return image.trace.node({ kind: 'conv', window }, [image, filters], {
+  return image.trace.node({ kind: 'conv', window, ...(fastMath && { fastMath }) }, [image, filters], {
     dtype: 'float32',
     shape: windowOutputShape(image, filters.shape[0], window),
   });

@@ -16,6 +16,12 @@ export interface SlidingWindow {
   readonly padding: number;
 }
 
+interface Convolution {
+  window: SlidingWindow;
+  /** Lets a back end take a faster algorithm, which rounds differently. Models that were released without it keep their bits. */
+  fastMath?: true;
+}
+
 /** The primitives. Every back end implements all but the fused ones, and everything else is composed from them. */
 export type Op =
   | { kind: 'input'; name: string }
@@ -54,11 +60,11 @@ export type Op =
   /** (values [n, width], indices [n]) to [rows, width], added in the order of the indices. */
   | { kind: 'scatterAdd' }
   /** (image, filters [out, in / groups, size, size]). The shapes give the number of groups. */
-  | { kind: 'conv'; window: SlidingWindow }
+  | ({ kind: 'conv' } & Convolution)
   /** (output gradient, filters) */
-  | { kind: 'convImageGradient'; window: SlidingWindow }
+  | ({ kind: 'convImageGradient' } & Convolution)
   /** (output gradient, image) */
-  | { kind: 'convFilterGradient'; window: SlidingWindow }
+  | ({ kind: 'convFilterGradient' } & Convolution)
   /** (image). Padding counts as zeros in a mean, and never wins a maximum. */
   | { kind: 'pool'; f: 'max' | 'mean'; window: SlidingWindow }
   /** (output gradient, image). Of equal maxima the first takes the gradient, as in PyTorch. */

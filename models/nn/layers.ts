@@ -42,11 +42,11 @@ export const conv2d = (
   inputs: number,
   outputs: number,
   size: number,
-  { stride = 1, padding = 0, groups = 1, bias = true } = {},
+  { stride = 1, padding = 0, groups = 1, bias = true, fastMath = false } = {},
 ): Layer => ({
   tensors: affineParameters([outputs, channelsPerGroup(inputs, groups), size, size], bias),
   forward(x, pass) {
-    const y = convolution.conv2d(x, pass.get('weight'), { stride, padding, groups });
+    const y = convolution.conv2d(x, pass.get('weight'), { stride, padding, groups, fastMath });
     return bias ? y.add(pass.get('bias').reshape([outputs, 1, 1])) : y;
   },
 });

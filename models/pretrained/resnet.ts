@@ -48,7 +48,10 @@ const basicBranch = (outputs: number, stride: number): ConvShape[] => [
 
 const convNorm = ([conv, norm]: ConvNames, inputs: number, { outputs, size, stride, groups }: ConvShape): Layer =>
   chain([
-    named(conv, conv2d(inputs, outputs, size, { stride, groups, padding: (size - 1) / 2, bias: false })),
+    named(
+      conv,
+      conv2d(inputs, outputs, size, { stride, groups, padding: (size - 1) / 2, bias: false, fastMath: true }),
+    ),
     named(norm, batchNorm(outputs)),
   ]);
 
