@@ -30,13 +30,13 @@ export async function compareStepTimes(
   row: string,
   startWeights: Tensors,
   runners: readonly StepRunner[],
-  { steps, blocks }: { steps: number; blocks: number },
+  { steps, blocks, check = CHECK }: { steps: number; blocks: number; check?: typeof CHECK },
 ) {
-  const { weights: ours } = await runners[0](CHECK.steps);
+  const { weights: ours } = await runners[0](check.steps);
   for (const runner of runners.slice(1)) {
-    const { weights } = await runner(CHECK.steps);
+    const { weights } = await runner(check.steps);
     const relativeError = norm(subtract(ours, weights)) / norm(subtract(weights, startWeights));
-    if (!(relativeError < CHECK.tolerance))
+    if (!(relativeError < check.tolerance))
       throw new CoveyError('failed', `${row}: the sides' updates differ by ${relativeError} of their size.`);
   }
   const times = runners.map((): number[] => []);

@@ -43,8 +43,9 @@ function readConfigs(name) {
 test.each(fastBackends.flatMap((backend) => (backend === 'cpu' ? names : onGpu).map((name) => [name, backend])))(
   '%s has the outputs and gradients of its library on %s',
   async (name, backend) => {
-    const network = buildPretrainedNetwork(readConfigs(name), { outputs: 3 }, name);
     const { tensors } = decodeSafetensors(readFileSync(join(folder, name, 'expected.safetensors')));
+    const imageSize = name.startsWith('timm/') ? tensors.x.shape[2] : undefined;
+    const network = buildPretrainedNetwork(readConfigs(name), { outputs: 3, imageSize }, name);
     const state = selectByPrefix('state/', tensors);
     // DINOv2's mask token serves only its pretraining.
     expect(Object.keys(network.tensors).sort()).toEqual(

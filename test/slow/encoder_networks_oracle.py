@@ -21,6 +21,8 @@ from timm.models._hub import save_config_for_hf
 from torch.nn import functional as F
 
 CLASSES = 3
+# At 224 pixels, some of a ResNet's millions of ReLUs get inputs within rounding of 0, where the gradient jumps.
+REAL_RESNET_SIZE = 64
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 TEXT = {**SIZES, "intermediate_size": 24, "vocab_size": 50, "max_position_embeddings": 12}
 STAGES = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [2, 1]}
@@ -72,8 +74,9 @@ def open_timm(name: str, folder: Path) -> tuple[Any, torch.Tensor, Callable[[], 
         model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=CLASSES)
         shutil.copy(hf_hub_download(name, "config.json"), folder)
     data = timm.data.resolve_model_data_config(model)
-    x = torch.rand(3, 1, 28, 28)
-    pixels = prepare(x, data["input_size"][1], data["interpolation"], data["mean"], data["std"])
+    size = data["input_size"][1] if name in TIMM else REAL_RESNET_SIZE
+    x = torch.rand(3, 1, 28, 28) if name in TIMM else torch.rand(3, 3, size, size)
+    pixels = prepare(x, size, data["interpolation"], data["mean"], data["std"])
     return model, x, lambda: model(pixels.to(model.fc.weight.dtype))
 
 
