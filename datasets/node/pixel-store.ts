@@ -39,13 +39,13 @@ interface ImageLayout {
   readonly isBytes: boolean;
 }
 
-/** A list of decoded images that lies on disk. Memory holds only the latest few, and where each of the others is. */
+/** A list of decoded images. Once they outgrow `BUFFER_BYTES` they lie on disk, and memory holds only where each is. */
 export class PixelStore {
   /** Where each image starts. Its last entry is where the next one will. */
   readonly #offsets = [0];
   /** Consecutive images that are alike share one object. */
   readonly #layouts: ImageLayout[] = [];
-  /** The pixels of the last images, which are not on disk. */
+  /** Every image's pixels until there is a file, and none after that. */
   #buffered: PlanarImage['pixels'][] = [];
   #file: { descriptor: number; folder: string } | undefined;
 
@@ -61,14 +61,14 @@ export class PixelStore {
     this.#layouts.push(isLikeLast ? last : { shape, isBytes });
     this.#offsets.push(this.#offsets[index] + pixels.byteLength);
     this.#buffered.push(pixels);
-    if (this.#offsets[index + 1] - this.#offsets[this.#countOnDisk] > BUFFER_BYTES) this.#flush();
+    if (this.#offsets[index + 1] > BUFFER_BYTES) this.#flush();
     return index;
   }
 
   /** The caller must not change the pixels. */
   read(index: number): PlanarImage {
     const { shape, isBytes } = this.#layouts[index];
-    if (!this.#file || index >= this.#countOnDisk) return { shape, pixels: this.#buffered[index - this.#countOnDisk] };
+    if (!this.#file) return { shape, pixels: this.#buffered[index] };
     const pixels = new (isBytes ? Uint8Array : Float32Array)(countElements(shape));
     try {
       const bytesRead = readSync(this.#file.descriptor, pixels, 0, pixels.byteLength, this.#offsets[index]);
@@ -80,10 +80,6 @@ export class PixelStore {
       );
     }
     return { shape, pixels };
-  }
-
-  get #countOnDisk(): number {
-    return this.#layouts.length - this.#buffered.length;
   }
 
   #flush(): void {
