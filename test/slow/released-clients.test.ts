@@ -177,4 +177,14 @@ test("a run that the release began on a 16-bit checkpoint resumes to the release
   const whole = await simulate('whole', 2, findCli(release));
   await simulate('resumed', 1, findCli(release));
   expect(await simulate('resumed', 2)).toEqual({ digest: whole.digest, rounds: 1 });
+
+  const predictWith = async (main) => {
+    const { status, stdout, stderr } = await covey(['predict', 'whole', '--prompt', 'xy', '--backend', 'cpu'], {
+      ...options,
+      main,
+    });
+    expect(status, stderr).toBe(0);
+    return stdout;
+  };
+  expect(await predictWith(), "the release's adapter").toBe(await predictWith(findCli(release)));
 });
