@@ -2,7 +2,7 @@
 # It is sized for two cores, so it takes only a few short problems from GSM8K's train.jsonl and test.jsonl:
 #   awk 'length < 260' train.jsonl | sed -n 1,6p > north.jsonl
 #   awk 'length < 260' train.jsonl | sed -n 7,12p > south.jsonl
-#   awk 'length < 260' test.jsonl | sed -n 1,4p > held-out.jsonl
+#   awk 'length < 260' test.jsonl | sed -n 1,8p > held-out.jsonl
 #   covey server gsm8k.yaml --out run --listen 127.0.0.1:7433 --set server.data=held-out.jsonl
 #   covey client 127.0.0.1:7433 --data north.jsonl --threads 1 --memory 3GB    # and the same with south.jsonl
 rounds: 3

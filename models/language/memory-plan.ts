@@ -167,8 +167,8 @@ function estimateFixedBytes({ models }: PassWork): number {
     const { lora, checkpoint, tensors, decoder } = model;
     const variableBytes = 4 * total(Object.values(tensors).map(({ shape }) => countElements(shape)));
     const { width, inner } = decoder.architecture;
-    // A compact matrix is expanded through two temporaries.
-    const frozenBytes = lora && checkpoint ? getWeightsAsset(checkpoint.manifest).size + 3 * 4 * width * inner : 0;
+    // A compact matrix is expanded through temporaries, which the runtime's arena rounds up.
+    const frozenBytes = lora && checkpoint ? getWeightsAsset(checkpoint.manifest).size + 5 * 4 * width * inner : 0;
     return frozenBytes + variableBytes * (trains ? COPIES_OF_TRAINED : 2);
   });
   return RUNTIME_BYTES + total(bytesByModel);
