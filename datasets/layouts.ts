@@ -19,6 +19,8 @@ export const layoutSchema = z.object({
   label: z.string().optional(),
   header: z.array(z.string()).optional(),
   array: z.boolean().optional(),
+  /** The usual time between the steps of a series. */
+  interval: z.number().positive().optional(),
   /** Columns that are not to be trained on. A client reports nothing of their values. */
   leftOut: z.array(leftOutColumnSchema).max(MAX_COLUMNS).optional(),
 });
@@ -32,9 +34,18 @@ export function findAbsentNames(names: readonly string[] = [], among: readonly s
   return names.filter((name) => !keys.has(normalizeColumnName(name)));
 }
 
+/** Months differ in length and clocks jitter, so only intervals that differ by more than this factor are different ones. */
+const MAX_INTERVAL_RATIO = 1.5;
+
+function findIntervalMismatch({ interval: own }: DataLayout, { interval: other }: DataLayout): string | undefined {
+  if (!own || !other || Math.max(own / other, other / own) <= MAX_INTERVAL_RATIO) return undefined;
+  return `its steps are ${own} apart, and the federation's ${other} (in seconds, if they are dates); resample it`;
+}
+
 function findShapeMismatch(local: DataLayout, other: DataLayout): string | undefined {
   if (local.kind !== other.kind) return `it holds ${local.kind} data, and the federation trains on ${other.kind} data`;
-  if (local.kind === 'table' || String(local.shape) === String(other.shape)) return undefined;
+  if (local.kind === 'table') return findIntervalMismatch(local, other);
+  if (String(local.shape) === String(other.shape)) return undefined;
   return `its examples have the shape [${local.shape}], and the federation's have [${other.shape}]`;
 }
 
@@ -91,7 +102,7 @@ export function findLayoutConflict(
  * leaves it out.
  */
 export function mergeLayouts(layouts: readonly DataLayout[]): DataLayout {
-  const [{ kind, shape, columns, label, header, array }] = layouts;
+  const [{ kind, shape, columns, label, header, array, interval }] = layouts;
   if (!columns) return { kind, shape };
   const holders = new Map<string, { name: string; count: number }>();
   for (const name of layouts.flatMap((layout) => layout.columns ?? [])) {
@@ -111,6 +122,7 @@ export function mergeLayouts(layouts: readonly DataLayout[]): DataLayout {
     label,
     header,
     array,
+    ...(interval && { interval }),
     ...(leftOut.length > 0 && { leftOut }),
   };
 }

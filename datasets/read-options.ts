@@ -47,7 +47,12 @@ const maskValueSchema = z.int().min(0).max(65535);
 /** The keys of a job's `data` that say how a client reads its files, and how the clients then agree on a schema. */
 export const readOptionsSchema = z.object({
   /** The label column. With `false` every column is a feature, which is useful only for statistics. */
-  label: z.union([nameSchema, z.literal(false)]).optional(),
+  label: z
+    .union([nameSchema, z.literal(false)], {
+      error: ({ input }) =>
+        Array.isArray(input) ? 'it names one column. List several in data.labelColumns.' : undefined,
+    })
+    .optional(),
   task: z.enum(['auto', ...OBJECTIVE_NAMES]).default('auto'),
   ignore: z.array(nameSchema).default([]),
   types: z.record(z.string(), columnTypeSchema).default({}),

@@ -85,6 +85,8 @@ export const dataSchema = z.object({
   imageBits: readOptionsSchema.shape.imageBits,
   /** The job's `data.resize`, which new images get too. */
   resize: readOptionsSchema.shape.resize,
+  /** With windows: the usual time between steps, which new data must have too. */
+  interval: z.number().positive().optional(),
   /** A table's features, in the order of the model's inputs. */
   columns: z.array(featureSchema).optional(),
   /** The columns that are left out. */
@@ -158,8 +160,14 @@ export function findSchemaMismatch(
   schema: DataSchema,
   { skipsUnknownLabels = false } = {},
 ): string | undefined {
-  const { kind, shape, columns, unused, reading } = schema;
-  const agreed = { kind, shape, columns: columns?.map((each) => each.name), label: reading?.label || undefined };
+  const { kind, shape, columns, unused, reading, interval } = schema;
+  const agreed = {
+    kind,
+    shape,
+    interval,
+    columns: columns?.map((each) => each.name),
+    label: reading?.label || undefined,
+  };
   const labels = local.statistics?.labels.values.map(([label]) => label) ?? [];
   const [unknown] =
     skipsUnknownLabels || schema.objective === 'multilabel'
@@ -343,7 +351,7 @@ function inferLabels(
 
 /** Builds the schema from the clients' pooled statistics. */
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
-  const { kind, shape = [], label, header } = merged;
+  const { kind, shape = [], label, header, interval } = merged;
   const labels = inferLabels(merged, options);
   const { labelColumns, labelSeparator, masks, window, entity } = options;
   const labelReading = pickBy({ labelColumns, labelSeparator, masks }, (value) => value !== undefined);
@@ -364,6 +372,7 @@ export function buildSchema(merged: ClientStatistics, options: ReadOptions): Dat
     shape: [...(window ? [window.length] : []), total(features.columns.map(encodedFeatureWidth))],
     ...labels,
     ...features,
+    ...(interval && { interval }),
     reading: {
       label,
       columns,

@@ -74,7 +74,8 @@ export function extractLayout(rows: Rows): DataLayout {
   const { kind, label, columns, array } = rows;
   const undeclared = new Set(rows.undeclared);
   const header = rows.header.map((name, position) => (undeclared.has(name) ? unnamedColumn(position) : name));
-  return { kind, columns: columns.map(({ name }) => name), label, header, array };
+  const interval = rows.windows?.interval;
+  return { kind, columns: columns.map(({ name }) => name), label, header, array, ...(interval && { interval }) };
 }
 
 /** The columns that look like identifiers, and that the job gives no type. */

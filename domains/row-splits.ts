@@ -1,9 +1,10 @@
 import { partitionRows } from '../datasets/partition.js';
-import { type AnyRows, type Dataset, groupRowsByEntity, holdOut, subsetRows } from '../datasets/rows.js';
+import { type AnyRows, type Dataset, groupRowsByEntity, holdOut, isWindowed, subsetRows } from '../datasets/rows.js';
 import type { Job } from '../federation/job.js';
 import { inputError } from '../shared/errors.js';
 import { range } from '../shared/math.js';
 import { SeededRandom } from '../shared/random/seeded.js';
+import { SettingError } from '../shared/settings.js';
 import type { Partitioner } from './adapter.js';
 
 // For the kinds of data whose rows, or whose entities' rows, are independent of each other.
@@ -45,6 +46,11 @@ export function createRowPartitioner<Rows extends AnyRows>(
   const { groups, entities } = rows;
   if (job.data.partition.name === 'column' && !groups)
     throw inputError(`data.partition: ${rows.source} is not a table, so it has no column to split by.`);
+  if (job.evaluate.on === 'own' && isWindowed(rows) && !entities && !groups)
+    throw new SettingError(
+      ['evaluate', 'on'],
+      'the clients would share the overlapping windows of one series, and so train on what others test on. Use "shared", or tell series apart by data.entity.',
+    );
   return {
     groups,
     split: (clientCount) =>

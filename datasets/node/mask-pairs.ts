@@ -41,7 +41,20 @@ function describeUnpaired(paths: readonly string[], noun: string, partner: strin
   return paths.length > 0 ? [`${pluralize(paths.length, noun)} with no ${partner} (${formatNameList(paths)})`] : [];
 }
 
-/** The pairs under a folder, in its splits. Validation images stand in for test images. */
+/** Validation images stand in for test images. With no training folder, the images that are in no other split train. */
+function splitPairs<Pair extends { folders: string }>(pairs: readonly Pair[]) {
+  const findSplit = ({ folders }: Pair) =>
+    [TRAIN_SPLIT, TEST_SPLIT, VALIDATION_SPLIT].find((split) => split.test(folders));
+  const selectFirst = (...splits: (RegExp | undefined)[]) =>
+    splits.map((split) => pairs.filter((pair) => findSplit(pair) === split)).find(({ length }) => length > 0) ?? [];
+  const train = selectFirst(TRAIN_SPLIT, undefined);
+  if (train.length === 0) return { train: pairs, test: [], unused: [] };
+  const test = selectFirst(TEST_SPLIT, VALIDATION_SPLIT);
+  const used = new Set([...train, ...test]);
+  return { train, test, unused: pairs.filter((pair) => !used.has(pair)) };
+}
+
+/** The pairs under a folder, in its splits. */
 export async function findMaskPairs(folder: string, { unlabelled, missing }: ReadOptions) {
   const images = new Map<string, { path: string; folders: string }>();
   const masks: typeof images = new Map();
@@ -73,10 +86,15 @@ export async function findMaskPairs(folder: string, { unlabelled, missing }: Rea
     .filter(([key]) => unlabelled || masks.has(key))
     .map(([key, { path, folders }]) => ({ image: path, mask: unlabelled ? undefined : masks.get(key)?.path, folders }));
   if (pairs.length === 0) throw inputError(`${folder} has no image${unlabelled ? '' : ' with a mask'}.`);
-  const select = (split: RegExp): MaskPair[] => pairs.filter(({ folders }) => split.test(folders));
+  const { train, test, unused } = splitPairs(pairs);
   const warnings = unpaired && !unlabelled ? [`Left out ${unpaired}.`] : [];
-  const train = select(TRAIN_SPLIT);
-  if (train.length === 0) return { train: pairs as MaskPair[], test: [], warnings };
-  const others = (split: RegExp) => select(split).filter((pair) => !train.includes(pair));
-  return { train, test: others(TEST_SPLIT).length > 0 ? others(TEST_SPLIT) : others(VALIDATION_SPLIT), warnings };
+  if (unused.length > 0)
+    warnings.push(
+      `Left out ${pluralize(unused.length, 'image')} in neither the training nor the test split, such as ${unused[0].image}.`,
+    );
+  if (!unlabelled && test.length === 0 && new Set(train.map(({ folders }) => folders)).size > 1)
+    warnings.push(
+      `The test images are drawn at random from the subfolders of ${folder}. If each is one patient or scene, sort them into train and test folders, or the metrics may be too good.`,
+    );
+  return { train, test, warnings };
 }

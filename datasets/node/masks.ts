@@ -127,7 +127,11 @@ export async function readMaskFolder(folder: string, opener: HashingOpener, opti
   const train = await readPairs(folder, pairs.train, reader, opener, options);
   const testOptions = { ...options, image: train.images.shape as ReadOptions['image'] };
   const test = pairs.test.length > 0 ? await readPairs(folder, pairs.test, reader, opener, testOptions) : undefined;
-  if (options.unlabelled) return { train: train.images, test: test?.images };
+  if (options.unlabelled)
+    return {
+      train: { ...train.images, warnings: [...(train.images.warnings ?? []), ...pairs.warnings] },
+      test: test?.images,
+    };
 
   const rename = reader.createRenamer();
   const toRows = ({ images, masks: unnamed }: typeof train): DenseRows => {

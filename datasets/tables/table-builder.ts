@@ -185,10 +185,12 @@ export class TableBuilder {
   #missingValueError(row: readonly unknown[], position: number, rowNumber: number) {
     const marker = typeof row[position] === 'string' && row[position].trim();
     const hint = marker ? ` If "${marker}" is a value, set data.missingValues to a list without it.` : '';
+    const isTagList = this.options.task === 'multilabel' && position === this.#roles.label;
+    const blankHint = isTagList ? ' If no label applies, leave the cell blank.' : '';
     return this.#cellError(
       rowNumber,
       position,
-      `the value is missing. Fill it in, or set data.missing to drop.${hint}`,
+      `the value is missing. Fill it in, or set data.missing to drop.${blankHint}${hint}`,
     );
   }
 

@@ -18,6 +18,8 @@ export interface TableColumn {
 
 /** How a table's rows stand for windows over a time series. Each is known by its `origin`, the `sourceRow` of its last step. */
 export interface Windows {
+  /** The median time from one step to the next: in seconds for dates, and otherwise in the column's own unit. */
+  readonly interval?: number;
   /** The `sourceRow` of each step, from the earliest on. */
   listSteps(origin: number): Int32Array;
   /** The time of its first step. */

@@ -38,7 +38,10 @@ function sortSeries({ origins, entities, groups, placeOf }: TableRows, times: Ro
 /** Cuts each series wherever a step is over `maxGap` times the median. `gaps` are the rows that come after one. */
 function cutAtGaps(series: readonly number[][], { values }: RowTimes, maxGap: number) {
   const steps = series.flatMap((rows) => rows.slice(1).map((row, i) => values[row] - values[rows[i]]));
-  const longestStep = maxGap * Float64Array.from(steps).sort()[Math.floor((steps.length - 1) / 2)];
+  const interval = Float64Array.from(steps)
+    .sort()
+    .at(Math.floor((steps.length - 1) / 2));
+  const longestStep = maxGap * (interval ?? 0);
   const stretches: number[][] = [];
   const gaps: number[] = [];
   for (const rows of series) {
@@ -49,7 +52,7 @@ function cutAtGaps(series: readonly number[][], { values }: RowTimes, maxGap: nu
       stretches[stretches.length - 1].push(row);
     }
   }
-  return { stretches, gaps };
+  return { stretches, gaps, interval };
 }
 
 function indexWindows(table: TableRows, times: RowTimes, order: Int32Array, length: number, horizon: number): Windows {
@@ -75,7 +78,7 @@ export function cutWindows(table: TableRows, times: RowTimes, options: ReadOptio
   const isLabelled = !options.unlabelled && options.label !== false;
   const horizon = isLabelled ? window.horizon : 0;
   const span = length + horizon;
-  const { stretches, gaps } = cutAtGaps(sortSeries(table, times), times, maxGap);
+  const { stretches, gaps, interval } = cutAtGaps(sortSeries(table, times), times, maxGap);
 
   const candidates = stretches.flatMap((rows) => {
     if (rows.length < span) return [];
@@ -107,7 +110,7 @@ export function cutWindows(table: TableRows, times: RowTimes, options: ReadOptio
     labels: kept.map(({ label }) => label),
     entities: entities && origins.map((row) => entities[row]),
     groups: groups && origins.map((row) => groups[row]),
-    windows: indexWindows(table, times, Int32Array.from(stretches.flat()), length, horizon),
+    windows: { interval, ...indexWindows(table, times, Int32Array.from(stretches.flat()), length, horizon) },
   };
 }
 

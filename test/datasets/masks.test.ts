@@ -90,3 +90,25 @@ test.each([[['0', '1']], [['0', '7', '300']], [['0', '#008000', '#800000']]])(
     expect(labelsOf(train)).toEqual(indices);
   },
 );
+
+const pairsIn = (...folders) =>
+  Object.fromEntries(
+    folders.flatMap((folder) => [
+      [`${folder}images/a.png`, image],
+      [`${folder}masks/a.png`, mask],
+    ]),
+  );
+
+test('a test folder never trains, though there is no training folder', async () => {
+  const data = await load(pairsIn('', 'test/'));
+  expect(data.train.labels).toHaveLength(1);
+  expect(data.test.labels).toHaveLength(1);
+});
+
+test.each([
+  [['train/', 'val/', 'test/'], /Left out 1 image in neither the training nor the test split, such as .*val/],
+  [['train/', 'extra/'], /Left out 1 image in neither .*extra/],
+  [['patient-1/', 'patient-2/'], /drawn at random from the subfolders/],
+])('the folders %j get a warning', async (folders, message) => {
+  expect((await load(pairsIn(...folders))).train.warnings[0]).toMatch(message);
+});

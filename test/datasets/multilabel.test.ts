@@ -57,6 +57,8 @@ test.each([
   ['x,cough,throat\n1,1,0\n', flags, 'data.labelColumns has "sore throat", but no column has that name'],
   ['x,label\n1,"a, b|c"\n', tags, 'Set data.labelSeparator'],
   ['{"x":1,"label":[0,1,1]}', tags, 'it holds a 0 or 1 for each label'],
+  ['x,label\n1,N/A\n', tags, 'If no label applies, leave the cell blank.'],
+  ['x,a,b\n1,0,1\n', { label: ['a', 'b'] }, 'List several in data.labelColumns'],
   ['x,label\n1,a|c\n', { ...tags, labels: ['a', 'b'] }, '"c"'],
   ['x,label\n1,a\n', { ...flags, task: 'regression' }, "it is for the task multilabel, and this job's is regression"],
 ])('%j is refused', async (content, options, message) => {

@@ -2,6 +2,8 @@ import { expect, test } from 'vitest';
 import { holdOut } from '../../datasets/rows.js';
 import { predictionReadOptions } from '../../datasets/schema.js';
 import { exportOnnx } from '../../domains/classification/onnx-export.js';
+import { createRowPartitioner } from '../../domains/row-splits.js';
+import { jobSchema } from '../../federation/job.js';
 import { disableTelemetry } from '../../kernels/node/backends.js';
 import { buildClassifier } from '../../models/classifiers/zoo.js';
 import { range, total } from '../../shared/math.js';
@@ -133,4 +135,15 @@ test("windows of another length than the model's are refused", async () => {
   const schema = schemaOf([await read(seriesAt(range(9)), optionsOf())], optionsOf());
   const longer = await read(seriesAt(range(9)), optionsOf({ length: 3 }));
   expect(() => inputsOf(longer, schema)).toThrow('the model takes windows of 2 steps');
+});
+
+test("a series at another interval than the model's is refused", async () => {
+  const schema = schemaOf([await read(seriesAt(range(9)), optionsOf())], optionsOf());
+  const sparse = await read(seriesAt([0, 24, 48]), predictionReadOptions(schema));
+  expect(() => inputsOf(sparse, schema)).toThrow("its steps are 24 apart, and the federation's 1");
+});
+
+test('simulated clients that share one series cannot each hold out windows of their own', async () => {
+  const rows = await read(seriesAt(range(9)), optionsOf());
+  expect(() => createRowPartitioner(jobSchema.parse({ evaluate: { on: 'own' } }), rows)).toThrow('overlapping windows');
 });

@@ -96,7 +96,7 @@ test("a forecast's predictions give its error and that of persistence", async ()
   const rowOf = new Map(records.map(({ building, time }, row) => [building + time, row]));
   const { stdout } = await covey(['predict', 'run', '--data', data, ...cpu], { cwd });
   const forecasts = parse(stdout, { columns: true })
-    .map(({ entity, time, value }) => ({
+    .map(({ entity, lastStepTime: time, value }) => ({
       value,
       now: records[rowOf.get(entity + time)],
       later: records[rowOf.get(entity + time) + 3],

@@ -28,7 +28,10 @@ type PredictionRecord = { readonly probabilities?: Readonly<Record<string, numbe
 export function identifyRow(rows: Rows, row: number): Record<string, string> {
   if (rows.kind !== 'table') return rows.files ? { file: rows.files[row] } : {};
   if (!isWindowed(rows)) return {};
-  return { ...(rows.entities && { entity: rows.entities[row] }), time: rows.windows.timeTextOf(rows.origins[row]) };
+  return {
+    ...(rows.entities && { entity: rows.entities[row] }),
+    lastStepTime: rows.windows.timeTextOf(rows.origins[row]),
+  };
 }
 
 /** `classes` are those whose probabilities get a column. */
