@@ -74,7 +74,7 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
         ...readOptionsSchema.shape,
         testFraction: z.number().min(0).lt(1).default(0.2),
         /** Of the training rows. */
-        validationFraction: z.number().gt(0).lt(1).optional(),
+        validationFraction: z.number().min(0).lt(1).optional(),
         trainRows: count.optional(),
         testRows: count.optional(),
         partition: namedChoice(partitionSchema, 'iid'),

@@ -85,6 +85,11 @@ function checkLossControls({ train, privacy }: Job): void {
 
 function checkValidation({ data, train, evaluate, privacy }: Job, ranker: RankerDefinition | undefined): void {
   if (!data.validationFraction && !train.earlyStopping) return;
+  if (data.validationFraction === 0)
+    throw new SettingError(
+      ['data', 'validationFraction'],
+      'early stopping needs validation rows. Raise it, or set train.earlyStopping to false.',
+    );
   const path = train.earlyStopping ? ['train', 'earlyStopping'] : ['data', 'validationFraction'];
   if (privacy.dp)
     throw new SettingError(

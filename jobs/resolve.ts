@@ -103,7 +103,7 @@ async function resolveLoss({ train }: Job, registry: PluginRegistry): Promise<{ 
 /** Early stopping needs validation rows, and a method that trains nothing has no use for them. */
 function resolveValidation({ data, train }: Job, { analytic }: MethodDefinition): Job['data'] {
   const { validationFraction = DEFAULT_VALIDATION_FRACTION, ...otherKeys } = data;
-  if (analytic) return otherKeys;
+  if (analytic || validationFraction === 0) return otherKeys;
   return train.earlyStopping ? { ...data, validationFraction } : data;
 }
 

@@ -90,6 +90,12 @@ function describeTestSums({ data }: Job, pipelines: RunProtections['pipelines'])
   return `Evaluation sends ${general} of the test rows. From ${pluralize(data.minCount, 'test row')} on, it also sends ${sensitive}, which can show the server ${risk}.`;
 }
 
+function describeHeldOutSums(job: Job, pipelines: RunProtections['pipelines']): string | undefined {
+  const testSums = describeTestSums(job, pipelines);
+  if (!testSums || !job.data.validationFraction) return testSums;
+  return `${testSums} It sends the same of the validation rows, which are held out of the training rows.`;
+}
+
 /** Every field that a client can send, and what protects it. The list comes from the pipelines that do the sending. */
 export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }: RunProtections) {
   const secure = job.privacy.secureAggregation;
@@ -102,7 +108,7 @@ export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }:
         .map((field) => describeField(pipeline, field))
         .filter(({ values }) => values !== 0),
     ),
-    testSums: describeTestSums(job, pipelines),
+    testSums: describeHeldOutSums(job, pipelines),
     secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
     dp: accountant && {
       epsilon: accountant.plannedEpsilon,

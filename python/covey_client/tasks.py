@@ -92,6 +92,9 @@ def check_supported(job: dict[str, Any]) -> None:
         "frozen tensors": "freeze" in job["train"],
         "validation rows": "validationFraction" in job["data"],
         "regression": job["data"]["task"] == "regression",
+        "several labels a row": job["data"]["task"] == "multilabel" or "labelColumns" in job["data"],
+        "segmentation": job["data"]["task"] == "segmentation" or "masks" in job["data"],
+        "time series": "window" in job["data"],
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
         "ranking models": job["model"]["name"] in RANKERS,
     }

@@ -74,6 +74,7 @@ JOB = {
     "compression": {"name": "none"},
     "data": {"task": "classification"},
     "model": {"name": "lenet"},
+    "train": {},
 }
 
 
@@ -86,6 +87,11 @@ JOB = {
         ({"privacy": {"dp": {}}}, "differential privacy"),
         ({"compression": {"name": "int8"}}, "int8"),
         ({"data": {"task": "regression"}}, "regression"),
+        ({"data": {"task": "multilabel"}}, "several labels"),
+        ({"data": {"task": "segmentation"}}, "segmentation"),
+        ({"data": {"task": "auto", "window": {}}}, "time series"),
+        ({"data": {"task": "auto", "validationFraction": 0.1}}, "validation rows"),
+        ({"train": {"freeze": ["fc1"]}}, "frozen tensors"),
         ({"model": {"name": "gpt"}}, "language models"),
     ],
 )

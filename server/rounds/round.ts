@@ -27,7 +27,7 @@ import { adviseLowerLearningRate } from './divergence.js';
 import type { RoundAttempt } from './round-attempt.js';
 import type { RoundContext } from './round-dependencies.js';
 import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
-import { createValidationView } from './validation.js';
+import { createValidationView, toValidationMetrics, type ValidationScores } from './validation.js';
 import { QuorumError } from './wait-rule.js';
 
 export interface RoundOptions extends RoundAttempt {
@@ -157,10 +157,10 @@ export class Round implements Federation<Domain> {
     evaluation: (federation: Federation<Domain>) => Promise<void> | undefined,
     options: { failOnRefusals: boolean },
   ) {
-    const metrics: Record<string, number> = {};
-    const view = createValidationView(this, this.#context.validation, (reported) => Object.assign(metrics, reported));
+    const reported: ValidationScores = { metrics: {} };
+    const view = createValidationView(this, this.#context.validation, reported);
     await this.evaluate(() => evaluation(view), options);
-    return metrics;
+    return { ...reported, metrics: toValidationMetrics(reported.metrics) };
   }
 
   /** JSON cannot hold NaN or infinity, so such a metric is left out. */

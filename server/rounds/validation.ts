@@ -1,10 +1,29 @@
+import type { ScoreTables } from '../../datasets/objectives/test-sums.js';
 import { renameForValidation } from '../../domains/validation.js';
 import type { Domain, Federation, Metrics, TaskSpec } from '../../federation/contract.js';
 import { inputError } from '../../shared/errors.js';
 import { toValidationMetricName } from '../../shared/format.js';
 
-/** Intervals, means over clients and single clients' scores are reported for the test rows alone. */
-const DETAILED_METRIC = /(Low|High|Mean)$|\./;
+/** What a method's `evaluate` reported of the validation rows. */
+export interface ValidationScores {
+  metrics: Metrics;
+  tables?: ScoreTables;
+}
+
+/**
+ * Gives metrics names such as `validationLoss`. A metric's interval, its mean over clients and its value for one client are
+ * reported for the test rows alone.
+ */
+export function toValidationMetrics(metrics: Metrics): Metrics {
+  const isDetail = (name: string) => {
+    const base = name.replace(/(Low|High|Mean|\..*)$/, '');
+    return base !== name && base in metrics;
+  };
+  const kept = Object.entries(metrics).filter(([name]) => !isDetail(name));
+  return Object.fromEntries(
+    kept.map(([name, value]) => [toValidationMetricName(name === 'testRows' ? 'rows' : name), value]),
+  );
+}
 
 function toValidationTask<Spec extends TaskSpec>(task: Spec): Spec {
   if (task.release === 'scores') return renameForValidation(task);
@@ -15,12 +34,12 @@ function toValidationTask<Spec extends TaskSpec>(task: Spec): Spec {
 
 /**
  * The round as a method's `evaluate` sees it while it scores validation rows. They stand where the test rows do, on the
- * server and on each client, so the test rows are out of reach. Metrics get names such as `validationLoss`.
+ * server and on each client, so the test rows are out of reach. What it reports goes into `reported`.
  */
 export function createValidationView(
   round: Required<Omit<Federation<Domain>, 'test' | 'public'>> & Pick<Federation<Domain>, 'public'>,
   serverRows: Domain['data'] | undefined,
-  onMetrics: (metrics: Metrics) => void,
+  reported: ValidationScores,
 ): Federation<Domain> {
   const { population, random, compute, scores, groupOf, warn } = round;
   return {
@@ -46,11 +65,10 @@ export function createValidationView(
     getPooledTask: (task) =>
       round.getPooledTask({ createPooledTask: (setup) => renameForValidation(task.createPooledTask(setup)) }),
     report(metrics, client) {
-      if (client !== undefined) return;
-      const renamed = Object.entries(metrics)
-        .filter(([name]) => !DETAILED_METRIC.test(name))
-        .map(([name, value]) => [toValidationMetricName(name === 'testRows' ? 'rows' : name), value]);
-      onMetrics(Object.fromEntries(renamed));
+      if (client === undefined) reported.metrics = { ...reported.metrics, ...metrics };
+    },
+    reportTables(tables) {
+      reported.tables = tables;
     },
   };
 }

@@ -1,7 +1,9 @@
+import type { ScoreTables } from '../../datasets/objectives/test-sums.js';
 import type { Metrics } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import type { RoundSummary } from '../../federation/report.js';
 import { formatMetric, pluralize, toPlainMetricName, toValidationMetricName } from '../../shared/format.js';
+import { total } from '../../shared/math.js';
 import { SettingError } from '../../shared/settings.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { RoundCheckpoint } from '../storage/store-interfaces.js';
@@ -13,7 +15,7 @@ const DEFAULT_METRICS_WITH_CLASS_WEIGHTS = ['auc', 'balancedAccuracy', 'macroF1'
 const LOWER_IS_BETTER = /loss|rmse|mae|brier|error|spread/i;
 
 /** `validation` has NaN for a metric that these rows do not determine, so a name that it lacks is a mistake. */
-function chooseMetric({ train }: Job, validation: Metrics): string {
+export function chooseMetric({ train }: Job, validation: Metrics): string {
   const written = train.earlyStopping?.metric;
   const defaults = train.classWeights ? DEFAULT_METRICS_WITH_CLASS_WEIGHTS : DEFAULT_METRICS;
   const name = written
@@ -54,6 +56,18 @@ export function updateBestRound(
     if (gain <= options.minDelta) return { best, kept: { ...kept, evaluationsSince: kept.evaluationsSince + 1 } };
   }
   return { best: { round: summary.round, metric, value }, kept: { summary, stateDigest, evaluationsSince: 0 } };
+}
+
+/** With fewer validation rows of a class than this, single rows decide which round is best. */
+const MIN_VALIDATION_ROWS = 10;
+
+export function findFewRowsWarning({ confusion }: ScoreTables = {}): string | undefined {
+  if (!confusion) return undefined;
+  const rowsByClass = confusion.counts.map((predictions) => total(predictions));
+  const fewest = Math.min(...rowsByClass);
+  if (fewest >= MIN_VALIDATION_ROWS) return undefined;
+  const label = confusion.classes[rowsByClass.indexOf(fewest)];
+  return `The label "${label}" has only ${pluralize(fewest, 'validation row')}, so chance may decide which round is kept. Raise data.validationFraction.`;
 }
 
 /** Why early stopping ends the run after this checkpoint, if it does. */

@@ -63,7 +63,7 @@ export interface RunInputs {
   buildMethod(schema: Domain['schema']): BuiltMethod;
 }
 
-function checkValidation({ job, method, model }: MethodInstance): void {
+function checkMethodCanValidate({ job, method, model }: MethodInstance): void {
   if (job.data.validationFraction && !method.evaluate)
     throw new SettingError(['data', 'validationFraction'], `"${job.method.name}" evaluates nothing.`);
   if (job.train.earlyStopping && getModelAdapter(model).trainsInStages?.(model))
@@ -81,7 +81,7 @@ function buildMethod(
 ): BuiltMethod {
   const instance = instantiateMethod(resolved, schema, imported.assets);
   imported.checkSchema?.(schema);
-  checkValidation(instance);
+  checkMethodCanValidate(instance);
   const { job, model, groups, serverModel } = instance;
   const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
   const givenWeights = imported.readWeights?.(model);

@@ -5,6 +5,7 @@ import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError, getErrorMessage, packError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
+import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 import { checkFinite, explainDivergence, findDivergenceWarning } from '../rounds/divergence.js';
@@ -12,7 +13,7 @@ import { Round } from '../rounds/round.js';
 import type { RoundAttempt } from '../rounds/round-attempt.js';
 import type { RoundContext } from '../rounds/round-dependencies.js';
 import { type DeclaredData, getKeptRound, type RoundCheckpoint, type RunMember } from '../storage/store-interfaces.js';
-import { findEarlyStopReason, updateBestRound } from './best-round.js';
+import { chooseMetric, findEarlyStopReason, findFewRowsWarning, updateBestRound } from './best-round.js';
 import { isPruningDue, markAbsences, pruneRun } from './housekeeping.js';
 import { RoundScheduler } from './round-scheduler.js';
 import type { Run } from './run.js';
@@ -58,6 +59,9 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
       if (isPruningDue(run, round)) await pruneRun(run, round);
     } catch (error) {
       signal.throwIfAborted();
+      // The remedy is to correct the metric's name, and a stored secure sum of round 1 would outlast that.
+      if (round === 1 && error instanceof SettingError && error.path.includes('earlyStopping'))
+        run.record = { ...run.record, isDiscarded: true };
       const code = packError(error).code === 'input' ? 'input' : 'failed';
       throw new CoveyError(code, `Round ${round} failed: ${explainDivergence(job, getErrorMessage(error))}`, {
         cause: error,
@@ -72,20 +76,27 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
   return { instance, state: decodeTree(stateBytes), checkpoint, endedEarly };
 }
 
+type Evaluation = (federation: Federation<Domain>) => Promise<void> | undefined;
+
 /** Scores the validation rows, if the job has any, and then the test rows. Returns the metrics of the former. */
-async function evaluateRound(
-  run: Run,
-  round: Round,
-  evaluate: (federation: Federation<Domain>) => Promise<void> | undefined,
-): Promise<Metrics | undefined> {
+async function evaluateRound(run: Run, round: Round, evaluate: Evaluation): Promise<Metrics | undefined> {
   const options = { failOnRefusals: run.settings.simulation !== undefined };
   const validation = run.job.data.validationFraction ? await round.validate(evaluate, options) : undefined;
   await round.evaluate(() => evaluate(round), options);
   if (!validation) return undefined;
-  round.report(validation);
-  if (Object.keys(validation).length === 0)
+  const { metrics, tables } = validation;
+  round.report(metrics);
+  if (Object.keys(metrics).length === 0)
     round.warn('No validation rows were scored. If the clients have too few rows, raise data.validationFraction.');
-  return validation;
+  const fewRowsWarning = run.job.train.earlyStopping && !run.last?.best && findFewRowsWarning(tables);
+  if (fewRowsWarning) round.warn(fewRowsWarning);
+  return metrics;
+}
+
+/** Only an evaluation shows which metrics a method has. One in round 1 finds a misspelt name before anything is committed. */
+async function checkStoppingMetric(run: Run, round: Round, evaluate: Evaluation): Promise<void> {
+  const { metrics } = await round.validate(evaluate, { failOnRefusals: false });
+  if (Object.keys(metrics).length > 0) chooseMetric(run.job, metrics);
 }
 
 /** Has the method train and evaluate with one cohort. */
@@ -100,9 +111,9 @@ function attemptRound(run: Run, context: RoundContext, attempt: RoundAttempt, st
     const isBudgetSpent = journal.account && !accountant?.allows(journal.account, 1);
     const isLastRound = round.round === job.rounds || isBudgetSpent;
     const isEvaluated = round.round % job.evaluate.every === 0 || isLastRound;
-    const validation = isEvaluated
-      ? await evaluateRound(run, round, (federation) => method.evaluate?.(nextState, federation))
-      : undefined;
+    const evaluate: Evaluation = (federation) => method.evaluate?.(nextState, federation);
+    if (!isEvaluated && round.round === 1 && job.train.earlyStopping) await checkStoppingMetric(run, round, evaluate);
+    const validation = isEvaluated ? await evaluateRound(run, round, evaluate) : undefined;
     return { round, nextState, validation, account: journal.account };
   }, run.signal);
 }

@@ -1,3 +1,5 @@
+import { explainPrivacy } from '../../federation/privacy/disclosure.js';
+import { scratch } from '../support/files.js';
 // test/training/early-stopping.test.ts has real methods, and test/e2e/early-stopping.test.ts the command line.
 
 import { readFileSync } from 'node:fs';
@@ -51,6 +53,10 @@ async function run(losses, earlyStopping, { after, ...job } = {}) {
     { method: scripted(losses), out: after?.out, homes: after?.homes },
   );
   const client = server.client('a', { data: withValidation('a'), wantsModel: true });
+  await server.finished.catch(async (error) => {
+    await server.close();
+    throw error;
+  });
   const [finished, clientState] = await Promise.all([server.finished, keptBy(client)]);
   const sent = decodeTensorFile((await client.done).model, 'sent').tensors;
   await server.close();
@@ -126,9 +132,34 @@ test('an unknown metric fails the first round, and a method with no evaluation i
   await expect(server.finished).rejects.toThrow('"tally" evaluates nothing.');
 });
 
+test('a misspelt metric is found in round 1 whenever evaluations begin, and the corrected job takes the same folder', async () => {
+  const job = { evaluate: { every: 3 }, after: { out: join(scratch(), 'run'), homes: scratch() } };
+  await expect(run([3, 2, 1], 'val_loss', job)).rejects.toThrow('Round 1 failed: train.earlyStopping.metric');
+  expect((await run([3, 2, 1], 'loss', job)).last.best.round).toBe(3);
+});
+
+test('false and 0 turn the two keys off', async () => {
+  const { job } = await resolveJob({ train: { earlyStopping: false }, data: { validationFraction: 0 } });
+  expect(JSON.stringify(job)).toBe(JSON.stringify((await resolveJob({})).job));
+});
+
+test('a class with few validation rows is warned of once, and a site is told that their sums leave it', async () => {
+  const server = await serveInMemory({
+    rounds: 2,
+    model: 'linear',
+    clients: { count: 1 },
+    train: { earlyStopping: true },
+  });
+  server.client('a', { data: withValidation('a') });
+  const { instance } = await server.finished;
+  expect(server.events.filter(({ message }) => message?.includes('chance may decide'))).toHaveLength(1);
+  expect(explainPrivacy(instance).testSums).toContain('the same of the validation rows');
+});
+
 test.each([
   [{ train: { earlyStopping: true }, privacy: { dp: { epsilon: 3 } } }, 'train.earlyStopping: differential privacy'],
   [{ data: { validationFraction: 0.1 }, privacy: { dp: { epsilon: 3 } } }, 'data.validationFraction: differential'],
+  [{ train: { earlyStopping: true }, data: { validationFraction: 0 } }, 'early stopping needs validation rows'],
   [{ train: { earlyStopping: { patience: 0 } } }, 'train.earlyStopping.patience: it must be'],
   [{ train: { earlyStopping: true }, method: 'stats' }, '"stats" trains nothing'],
   [{ train: { earlyStopping: true }, method: 'unpair-gr' }, 'holds out items of its own'],
