@@ -5,7 +5,6 @@ import {
   toRankingExamples,
 } from '../../datasets/ranking/dataset.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
-import { readRankingFile } from '../../datasets/ranking/single-file.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Ranking } from '../../federation/contract.js';
 import { isEndless } from '../../federation/schedule.js';
@@ -45,7 +44,10 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
   fixedSchema: RANKING_SCHEMA,
   estimateSchema: () => RANKING_SCHEMA,
 
-  readFile: (file, job, fields) => readRankingFile(file, fields?.groupBy, job.data.dayFirst),
+  async readFile(file, job, fields) {
+    const { readRankingFile } = await import('../../datasets/ranking/single-file.js');
+    return readRankingFile(file, fields?.groupBy, job.data.dayFirst);
+  },
   bufferExamples(examples, source) {
     let records: RankingRecord[] = [];
     return {
