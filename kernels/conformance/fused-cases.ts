@@ -53,6 +53,7 @@ function attendInTree(inputs: Traced, windowSize?: number): Tensor {
 const withSecondDerivatives = (inputs: Record<string, Shape>, compute: (given: Traced) => Tensor): ConformanceCase => ({
   inputs,
   sizes: [{ n: 2, t: 5 }],
+  tolerance: SINE_TOLERANCE,
   body(given) {
     const first = Object.values(gradients(compute(given).sin().sum(), given));
     return gradients(

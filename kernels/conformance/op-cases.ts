@@ -187,6 +187,9 @@ const ops: Record<string, [shapes: Shape[], compute: (...inputs: Tensor[]) => Te
 /** Drivers differ most in their built-in functions. The cases of products and fused ops cover the other kernels. */
 const SELF_TEST = ['tanh and sigmoid', 'random draws', 'overlapping maxPool'];
 
+/** A normal draw takes a cosine. */
+const WITH_SINES = ['sin and cos', 'random draws'];
+
 /** Every operation with its gradient, on small tensors. One compiled step runs on sizes that shrink and then grow. */
 export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes, compute], name) => ({
   ...withGradients(Object.fromEntries(shapes.map((shape, i) => [`x${i}`, shape])), (inputs) =>
@@ -197,6 +200,6 @@ export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes,
     { n: 1, t: 1 },
     { n: 5, t: 3 },
   ],
-  tolerance: name === 'sin and cos' ? SINE_TOLERANCE : undefined,
+  tolerance: WITH_SINES.includes(name) ? SINE_TOLERANCE : undefined,
   selfTest: SELF_TEST.includes(name),
 }));
