@@ -96,8 +96,11 @@ const getCpuResults = memoize(async (registryCase) => {
   return { cpu, update: distanceBetween(cpu, afterOneRound) };
 });
 
-/** Runs a case with the CPU back end disabled. `programs` is what `watchTrainingPrograms` gave for `backendName`. */
-export async function expectLikeCpu(registryCase, backendName, programs) {
+/**
+ * Runs a case with the CPU back end disabled. `programs` is what `watchTrainingPrograms` gave for `backendName`, and
+ * `tolerance` is a fraction of the update.
+ */
+export async function expectLikeCpu(registryCase, backendName, programs, tolerance = 2e-3) {
   const { cpu, update } = await getCpuResults(registryCase);
 
   const disabled = vi.spyOn(await backendOf('cpu'), 'run');
@@ -108,7 +111,7 @@ export async function expectLikeCpu(registryCase, backendName, programs) {
 
   expect(programs.size).toBe(countPhases(registryCase.method));
   expect(update).toBeGreaterThan(0.01);
-  expect(distanceBetween(gpu, cpu) / update).toBeLessThan(2e-3);
+  expect(distanceBetween(gpu, cpu) / update).toBeLessThan(tolerance);
   expect(gpu.loss).toBeCloseTo(cpu.loss, 3);
 }
 

@@ -29,6 +29,13 @@ const writeShaders = ({ graph, sizeClass }, tuning) =>
     .kernels.map(({ source }) => source)
     .join('\n');
 
+function chooseTolerance({ method }, { matmul }) {
+  const isF16 = matmul.operandType === 'f16';
+  // FedCG's Adam steps multiply a rounding error about tenfold in each round.
+  if (method === 'fedcg') return isF16 ? 0.1 : 0.01;
+  return isF16 ? 0.01 : undefined;
+}
+
 /**
  * Defines a test for each case of one kind of model, under each tuning and with the bounds trap. It is skipped if the case
  * has just passed with the very same shaders.
@@ -50,7 +57,8 @@ export async function testCasesUnderTunings(kind) {
           if (passed && [...passed.steps.values()].every(isSame)) skip(`Its shaders are those under ${passed.name}`);
 
           current.steps.clear();
-          await expectLikeCpu(registryCase, current.backendName, current.programs);
+          const tolerance = chooseTolerance(registryCase, current.tuning);
+          await expectLikeCpu(registryCase, current.backendName, current.programs, tolerance);
           passed = current;
         });
       }
