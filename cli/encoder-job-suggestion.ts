@@ -1,6 +1,7 @@
 // What `covey init` writes for a pretrained encoder.
+
 import { featuresInFileOrder } from '../datasets/schema.js';
-import { quoteNames } from '../datasets/tables/contract-check.js';
+import { nameColumns } from '../datasets/tables/contract-check.js';
 import type { TableRows } from '../datasets/tables/table-types.js';
 import { jobSchema } from '../federation/job.js';
 import type { IdentifiedEncoder } from '../jobs/node/resolve.js';
@@ -10,12 +11,14 @@ import type { EncoderConfigs, PretrainedNetwork } from '../models/pretrained/net
 import type { EncoderModelOptions } from '../models/pretrained/options.js';
 import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
+import { isRecord } from '../shared/objects.js';
 import { parseSettings } from '../shared/settings.js';
 import type { YamlMapping } from '../shared/yaml.js';
 import type { JobSuggestion } from './job-suggestion.js';
 
 export const ENCODER_COMMENTS = {
-  model: 'What trains is head, lora or all. To change that, run covey init again with --set model.finetune=lora.',
+  model: 'The other settings suit what trains. To change that, run covey init again, as with --set model.finetune=all.',
+  'data.missing': 'A gap is an empty text. To leave its row out, say drop; for an error, refuse.',
 };
 
 /** Thumbnails are enlarged only this far. The checkpoint's own size has no more detail, and costs five times as much. */
@@ -43,7 +46,7 @@ function chooseTextColumn({ schema }: JobSuggestion, rows: TableRows, source: st
   return {
     keys: { features: [{ name: chosen.name, type: 'text' }], types: undefined, scale: undefined },
     others,
-    notes: others.length > 0 ? [`The encoder reads only "${chosen.name}", and leaves out ${quoteNames(others)}.`] : [],
+    notes: others.length > 0 ? [`The encoder reads only "${chosen.name}", and leaves out ${nameColumns(others)}.`] : [],
   };
 }
 
@@ -55,20 +58,25 @@ function suggestHeadLr({ head }: PretrainedNetwork, { sentenceTransformers }: En
 
 /**
  * On cached features a round costs next to nothing, so each client takes one large step and the server's optimizer does the
- * rest, which skewed labels cannot disturb. A backbone that trains gets the rates that are usual for fine-tuning.
+ * rest, which skewed labels cannot disturb. Under any other method the clients' own optimizer must do the work. A backbone
+ * that trains gets the rates that are usual for fine-tuning.
  */
 function suggestTrainingSettings(
-  { finetune }: EncoderModelOptions,
+  { finetune, method }: { finetune: EncoderModelOptions['finetune']; method: unknown },
   network: PretrainedNetwork,
   configs: EncoderConfigs,
 ) {
-  if (finetune === 'head')
+  if (finetune === 'head') {
+    const lr = suggestHeadLr(network, configs);
+    if (method !== undefined)
+      return { rounds: 20, method: 'fedavg', train: { epochs: 1, batchSize: 64, optimizer: { name: 'adam', lr } } };
     return {
       rounds: 200,
-      method: { name: 'fedadam', lr: suggestHeadLr(network, configs) },
+      method: { name: 'fedadam', lr },
       train: { steps: 1, batchSize: 512, optimizer: { name: 'sgd', lr: 1, momentum: 0 } },
       evaluate: { every: 10 },
     };
+  }
   const hasBatchNorm = Object.values(network.tensors).some(({ role }) => role === 'statistic');
   const lr = finetune === 'lora' || hasBatchNorm ? 5e-4 : 3e-5;
   return {
@@ -78,26 +86,27 @@ function suggestTrainingSettings(
   };
 }
 
-/** Turns the job that suits some data into one that fine-tunes this encoder on it. */
+/** Turns the job that suits some data into one that fine-tunes this encoder on it. `given` has the keys that the user set. */
 export function adaptToEncoder(
   suggestion: JobSuggestion,
   { model: written, configs }: IdentifiedEncoder,
-  freeze?: unknown,
+  given: YamlMapping = {},
 ): JobSuggestion {
   const { train, schema, keys } = suggestion;
   const parsed = parseSettings(jobSchema.shape.model, written, ['model']) as EncoderModelOptions;
-  const options = resolveFinetuning({ ...parsed, frozen: freeze ? [] : undefined });
+  const method = isRecord(given.method) ? given.method.name : given.method;
+  // FedPer averages only the backbone, so that must train, as it does under train.freeze.
+  const trainsBackbone = method === 'fedper' || (isRecord(given.train) && given.train.freeze);
+  const options = resolveFinetuning({ ...parsed, frozen: trainsBackbone ? [] : undefined });
   const network = buildPretrainedNetwork(configs, { outputs: 1, lora: options.lora }, written.from);
   const { preprocessing } = network;
   const data = keys.data as YamlMapping;
   const model = { name: 'encoder', from: written.from, finetune: options.finetune };
-  const common = { ...keys, ...suggestTrainingSettings(options, network, configs) };
+  const common = { ...keys, ...suggestTrainingSettings({ finetune: options.finetune, method }, network, configs) };
 
   if (preprocessing.kind === 'image') {
     if (train.kind !== 'image') throw inputError(`${written.from} reads images, and ${train.source} has none.`);
-    // Images of mixed sizes have been given one, which says nothing of their own.
-    const hasOneSize = data.image === undefined || train.label !== undefined;
-    const imageSize = hasOneSize ? suggestImageSize(schema.shape, configs, preprocessing.size) : preprocessing.size;
+    const imageSize = suggestImageSize(schema.shape, configs, preprocessing.size);
     return {
       ...suggestion,
       keys: { ...common, data: { ...data, image: undefined }, model: { ...model, imageSize, ...written } },

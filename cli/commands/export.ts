@@ -31,12 +31,12 @@ async function exportMerged(output: Output, adapter: NodeDomainAdapter, model: s
       `--merge is for a language model with a LoRA adapter, or a pretrained encoder, which ${model} is not.`,
     );
   const onTransfer = (event: TransferEvent) => showTransfer(output, event);
-  const { path, bytes, quantize, library, note } = await adapter.exportMerged(model, { out, onTransfer });
+  const { path, bytes, quantize, library, notes = [] } = await adapter.exportMerged(model, { out, onTransfer });
   output.record({ event: 'exported', path, bytes });
   output.print(
     `Wrote ${path} (${formatBytes(bytes)} of float32 weights), which ${library ?? 'transformers'} loads${library ? '' : ' without PEFT'}.`,
   );
-  if (note) output.print(note);
+  for (const note of notes) output.print(note);
   if (quantize) output.print(`Its base weights are the ${quantize} ones that the adapter was trained over, expanded.`);
 }
 

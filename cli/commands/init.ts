@@ -11,7 +11,6 @@ import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
-import { isRecord } from '../../shared/objects.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { listSampleValues } from '../column-suggestion.js';
 import { adaptToEncoder, ENCODER_COMMENTS } from '../encoder-job-suggestion.js';
@@ -47,7 +46,7 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   const suggestClassifier = async () => {
     const fromScratch = await suggestJob(job, source);
     if (!encoder) return fromScratch;
-    return adaptToEncoder(fromScratch, encoder, isRecord(written.train) && written.train.freeze);
+    return adaptToEncoder(fromScratch, encoder, written);
   };
   const suggestion = language ?? ranking ?? (await suggestClassifier());
   const { keys, notes } = suggestion;

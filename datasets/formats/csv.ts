@@ -46,11 +46,13 @@ class CsvReader<Result> {
   #pending = '';
   /** How many more lines have repeated the header than have held a row. */
   #surplusHeaders = 0;
+  /** The blank lines since the last row. */
+  #blankLines = 0;
 
   constructor(
     private readonly name: string,
     sample: string,
-    options: ReadOptions,
+    private readonly options: ReadOptions,
     private readonly quoted: boolean,
     createSink: RecordSinkFactory<Result>,
   ) {
@@ -105,7 +107,13 @@ class CsvReader<Result> {
 
   #addRecord(cells: string[], line: number): void {
     const { header, width, line: firstLine } = this.#dialect;
-    if (line < firstLine || (header && line === firstLine) || !cells.some((cell) => cell.trim())) return;
+    if (line < firstLine || (header && line === firstLine)) return;
+    if (!cells.some((cell) => cell.trim())) {
+      // In a single column a blank line is a missing value, and skipping it would shift every later prediction.
+      if (width === 1 && this.options.unlabelled) this.#blankLines++;
+      return;
+    }
+    for (; this.#blankLines > 0; this.#blankLines--) this.#sink.add([''], line - this.#blankLines);
     if (cells.length !== width) {
       const expectedFrom = header ? 'the header has' : 'most rows have';
       throw inputError(`${this.#placeOf(line)}: it has ${cells.length} fields, and ${expectedFrom} ${width}.`);

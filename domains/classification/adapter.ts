@@ -134,7 +134,6 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   fetchAssets: fetchEncoders,
   buildModel(key, written, { resolved, schema, assets }) {
     checkLabels(resolved, schema);
-    checkImageKeys(resolved.job, schema);
     const { freeze } = resolved.job.train;
     const options = (
       written.name === 'encoder' && freeze ? { ...written, frozen: freeze } : written
@@ -142,6 +141,8 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
     const model = buildClassifier(options, schema, resolved.pluginModels, assets.encoders?.get(key));
     if (model.encoder?.text && listModels(resolved.job).size > 1)
       throw new SettingError(getModelPath(resolved.job, key), 'a text encoder must be the only model of its job.');
+    // After the model's own checks, since an encoder sets these keys itself.
+    checkImageKeys(resolved.job, schema);
     checkBatchSize(resolved, model);
     return model;
   },

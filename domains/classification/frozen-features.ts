@@ -1,4 +1,5 @@
 // A frozen backbone gives a row the same features in every round, so they are computed once and only the head runs again.
+
 import { batchOf } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import { getObjective } from '../../datasets/objectives/index.js';
@@ -11,6 +12,7 @@ import { type Layer, Pass } from '../../models/nn/layer.js';
 import type { Encoder } from '../../models/pretrained/encoder.js';
 import { countTokens, trimPadding } from '../../models/pretrained/padding.js';
 import { mapExamples } from '../../models/training/map-batches.js';
+import type { TrainSettings } from '../../models/training/settings.js';
 import { range } from '../../shared/math.js';
 import { memoize } from '../../shared/memoize.js';
 import { pickBy } from '../../shared/objects.js';
@@ -75,11 +77,10 @@ async function getFrozenFeatures(compute: Compute, encoder: Encoder, data: Examp
  */
 export async function skipFrozenBackbone(
   compute: Compute,
-  { model, data, settings }: { model: MaybeEncoder; data: Examples; settings?: object },
+  { model, data, settings }: { model: MaybeEncoder; data: Examples; settings?: Pick<TrainSettings, 'augment'> },
 ): Promise<{ model: Layer; data: Examples }> {
   const { encoder } = model;
-  const isAugmented = settings && 'augment' in settings && settings.augment;
-  if (!encoder || !hasFrozenBackbone(encoder) || isAugmented) return { model, data };
+  if (!encoder || !hasFrozenBackbone(encoder) || settings?.augment) return { model, data };
   return { model: encoder.head, data: await getFrozenFeatures(compute, encoder, data) };
 }
 

@@ -129,7 +129,7 @@ export interface MergedExport {
   /** What loads it, if it is an encoder. */
   readonly library?: string;
   /** What its user must know. */
-  readonly note?: string;
+  readonly notes?: readonly string[];
 }
 
 /** All that depends on the kind of model and needs Node's files. `DomainAdapter` has the rest. */

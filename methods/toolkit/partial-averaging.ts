@@ -27,7 +27,7 @@ export function partialAveraging(
   if (model.encoder && Object.keys(pickShared(model.tensors)).length === 0)
     throw new SettingError(
       ['model', 'finetune'],
-      `"${job.method.name}" would share nothing, since all that it averages is frozen. Set it to lora or all.`,
+      `"${job.method.name}" would share nothing, since all that it averages is frozen. Set it to lora or all, with a learning rate to match, as covey init writes for that setting.`,
     );
   const evaluation = clientEvaluation({}, (_, weights: Tensors) => ({ model, weights }));
 

@@ -1,14 +1,12 @@
 // From a checkpoint in an asset store to a job's classifier.
 
-import { getObjective } from '../../datasets/objectives/index.js';
-import type { DataSchema } from '../../datasets/schema.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { CoveyError } from '../../shared/errors.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { sameSpec, type Tensors, withData } from '../../shared/tensor/tensor.js';
-import type { ClassifierSchema } from '../classifiers/custom-model.js';
+import { type ClassifierSchema, countOutputs } from '../classifiers/custom-model.js';
 import { type ParameterSpecs, seededInitialWeights } from '../nn/layer.js';
 import { freezeTensors } from '../training/freeze.js';
 import { buildPretrainedNetwork } from './build-network.js';
@@ -84,13 +82,12 @@ function buildClassifier(
   const { manifest, mapped } = checkpoint;
   const options = resolveFinetuning({ ...written, checkpoint: manifest });
   const { lora, imageSize, dropout } = options;
-  const objective = getObjective(schema as DataSchema);
-  if (objective.name === 'segmentation')
+  if (schema.objective === 'segmentation')
     throw new SettingError(
       ['model'],
       `${manifest.name} gives one answer for a whole image, and masks need one a pixel.`,
     );
-  const outputs = objective.countOutputs(schema);
+  const outputs = countOutputs(schema);
   const network = buildPretrainedNetwork(manifest.configs, { outputs, lora, imageSize, dropout }, manifest.name);
   const frozen: FrozenWeights = {
     names: new Set(listFrozenNames(network, options)),

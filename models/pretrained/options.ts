@@ -6,7 +6,7 @@ export const ENCODER_MANIFEST_FORMAT = 1;
 
 const configSchema = z.record(z.string(), z.unknown());
 
-export const encoderConfigsSchema = z.object({
+const encoderConfigsSchema = z.object({
   config: configSchema,
   preprocessor: configSchema.optional(),
   sentenceTransformers: z

@@ -23,11 +23,12 @@ export function createTokenize({ tokenizer, settings }: TokenizerFiles, { lowerC
 }
 
 /** The name of the column that an encoder reads. Any other feature would be ignored, and so is refused. */
-export function requireTextColumn({ kind, columns }: ClassifierSchema, encoderName: string): string {
+export function requireTextColumn({ kind, shape, columns }: ClassifierSchema, encoderName: string): string {
   const refusal = (problem: string) =>
     new SettingError(['model'], `${encoderName} reads one column of text, and ${problem}`);
   if (!columns)
     throw refusal(`this data is ${kind === 'image' ? 'images' : 'no table'}. Give it a table with such a column.`);
+  if (shape.length > 1) throw refusal('data.window gives it several rows at once. Remove that.');
   const names = quoteNames(columns.map(({ name }) => name));
   if (columns.length > 1)
     throw refusal(`the table has the features ${names}. List that one alone in data.features, with the type text.`);
@@ -69,7 +70,7 @@ export function encodeTexts(
 const SAMPLED_TEXTS = 1000;
 
 /** The token counts of evenly spaced texts. */
-export function sampleTokenCounts(texts: readonly string[], tokenize: Tokenize): number[] {
+function sampleTokenCounts(texts: readonly string[], tokenize: Tokenize): number[] {
   const stride = Math.ceil(texts.length / SAMPLED_TEXTS);
   return texts.filter((_, row) => row % stride === 0).map((text) => tokenize(text).length);
 }

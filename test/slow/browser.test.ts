@@ -12,8 +12,10 @@ import { start } from '../support/cli.js';
 import { serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
+import { petNotes, writeCheckpoint } from '../support/pretrained.js';
 import { papers, rankingJob } from '../support/rankings.js';
 import { riddleJob, riddles, riddlesOf } from '../support/riddles.js';
+import { csvOf } from '../support/tables.js';
 
 const invite = async ({ out }, terms) =>
   (await callAdmin(out, 'Invite', { uses: 1, validSeconds: 600, forBrowser: true, ...terms })).invitation;
@@ -139,6 +141,20 @@ test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetc
   expect(await page.textContent('#proposal')).toContain('text that your model writes');
   await seeFinish(page);
   expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
+});
+
+test('a tab trains a head on a pretrained encoder that it fetches', async () => {
+  const server = await serve({
+    rounds: 3,
+    model: { name: 'encoder', from: writeCheckpoint('sentence') },
+    data: { label: 'kind', types: { note: 'text' } },
+    clients: { count: 1 },
+    train: { epochs: 10, batchSize: 16, optimizer: { name: 'adam', lr: 0.1 } },
+  });
+  const page = await (await launch()).open(await invite(server, { name: 'north' }));
+  await joinWith(page, 'notes.csv', csvOf(petNotes(60, 1)));
+  await seeFinish(page);
+  expect((await server.finished).last.metrics.accuracy).toBeGreaterThan(0.8);
 });
 
 test('a tab and a Node client train SmolLM2-135M in one run', async () => {

@@ -49,9 +49,21 @@ function describeHead(schema: DataSchema) {
   const problemTypes: Record<string, string> = {
     classification: 'single_label_classification',
     multilabel: 'multi_label_classification',
+    regression: 'regression',
   };
   const labels = schema.classes.length > 0 ? schema.classes : [schema.reading?.label || 'value'];
-  return { labels, problemType: problemTypes[name] ?? 'regression' };
+  return { labels, problemType: problemTypes[name] };
+}
+
+function listUsageNotes(library: string, { target }: DataSchema): string[] {
+  const notes: string[] = [];
+  if (library === 'sentence-transformers')
+    notes.push(
+      'That library gives embeddings. Apply classifier.weight and classifier.bias, from the same file, to them.',
+    );
+  if (target)
+    notes.push(`For a value in the label's unit, multiply the output by ${target.deviation} and add ${target.mean}.`);
+  return notes;
 }
 
 export async function exportMergedEncoder(modelPath: string, { out }: { out?: string }): Promise<MergedExport> {
@@ -71,12 +83,6 @@ export async function exportMergedEncoder(modelPath: string, { out }: { out?: st
   await writeFiles(path, files).catch((error) => {
     throw inputError(`Cannot write ${path}: ${describeFileError(error)}.`);
   });
-  const { target } = schema;
-  return {
-    path,
-    bytes: files[MODEL_FILE].length,
-    library: model.encoder.network.library,
-    note:
-      target && `Multiply its output by ${target.deviation} and add ${target.mean}, for a value in the label's unit.`,
-  };
+  const { library } = model.encoder.network;
+  return { path, bytes: files[MODEL_FILE].length, library, notes: listUsageNotes(library, schema) };
 }

@@ -7,7 +7,7 @@ import { getModelPath } from '../../job-models.js';
 import type { ImportedInputs, ImportHost } from '../../node/adapter.js';
 import { listEncoders } from '../encoder-assets.js';
 
-type EncoderInputs = Pick<ImportedInputs, 'job' | 'assets' | 'downloads' | 'digests'>;
+type EncoderInputs = Pick<ImportedInputs, 'job' | 'assets' | 'downloads' | 'digests' | 'notes'>;
 
 /** Describes each checkpoint in the job, which is how clients learn of it, and offers its files to them. */
 export function offerEncoders(job: Job, encoders: ReadonlyMap<string, EncoderCheckpoint>): EncoderInputs {
@@ -30,6 +30,18 @@ export function offerEncoders(job: Job, encoders: ReadonlyMap<string, EncoderChe
   };
 }
 
+/** The recipe that `covey init` writes for a head has a rate of 1, and may be left in a job that trains more. */
+function listLearningRateWarnings(job: Job): string[] {
+  const { freeze, optimizer } = job.train;
+  const trainsBackbone = listEncoders(job).some(([, { finetune, lora }]) =>
+    finetune ? finetune !== 'head' : lora || freeze,
+  );
+  if (!trainsBackbone || optimizer.lr < 0.5) return [];
+  return [
+    `train.optimizer.lr is ${optimizer.lr}, which is likely to ruin a pretrained backbone. For rates that suit it, run covey init with --set model.finetune=all or lora.`,
+  ];
+}
+
 /** Brings the checkpoint of each of the job's encoders into the cache. */
 export async function importEncoders(job: Job, { onTransfer }: ImportHost): Promise<EncoderInputs> {
   const encoders = new Map<string, EncoderCheckpoint>();
@@ -42,5 +54,5 @@ export async function importEncoders(job: Job, { onTransfer }: ImportHost): Prom
     const { importEncoder } = await import('../../../models/pretrained/node/import.js');
     encoders.set(key, await importEncoder(from, onTransfer));
   }
-  return offerEncoders(job, encoders);
+  return { ...offerEncoders(job, encoders), notes: listLearningRateWarnings(job) };
 }

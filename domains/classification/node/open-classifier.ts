@@ -1,3 +1,7 @@
+import { existsSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { inputError } from '../../../shared/errors.js';
 import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
 import { MODEL_FILE } from '../../model-file.js';
 import { decodeClassifier, readEncoderManifest } from '../model-file.js';
@@ -10,7 +14,21 @@ export async function openClassifier(bytes: Uint8Array, path: string, encoderFol
   return decodeClassifier(bytes, path, await reopenEncoder(manifest, path, encoderFolder));
 }
 
+/** Throws if this is a simulation's folder whose method left each client a model, and no shared one. */
+async function checkHasSharedModel(folder: string): Promise<void> {
+  const clients = join(folder, 'clients');
+  if (existsSync(join(folder, MODEL_FILE)) || !existsSync(clients)) return;
+  const example = (await readdir(clients))
+    .map((id) => join(clients, id))
+    .find((path) => existsSync(join(path, MODEL_FILE)));
+  if (example)
+    throw inputError(
+      `The run in ${folder} has a model for each client, and no shared one. Name one, such as ${example}.`,
+    );
+}
+
 export async function readSavedClassifier(fileOrFolder: string, encoderFolder?: string) {
+  await checkHasSharedModel(fileOrFolder);
   const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
   return { ...(await openClassifier(await readInput(path), path, encoderFolder)), path };
 }

@@ -73,14 +73,14 @@ async function readSentenceTransformers(source: CheckpointSource): Promise<Encod
   };
 }
 
-/** The names of the classes that a checkpoint was trained on. They would fill most of a job. */
-const OLD_LABEL_KEYS = ['id2label', 'label2id', 'label_names', 'label_descriptions'];
+/** The path that a checkpoint was saved from is private, and the names of its old classes would fill most of a job. */
+const OMITTED_KEYS = ['_name_or_path', 'id2label', 'label2id', 'label_names', 'label_descriptions'];
 
 async function readConfigs(source: CheckpointSource): Promise<EncoderConfigs> {
   const advice =
     ' Name a model on the Hugging Face Hub, or a folder that transformers, timm or "covey export --merge" wrote.';
   const whole = await readJson(await requireFile(source, 'config.json', advice));
-  const config = pickBy(whole, (_, key) => !OLD_LABEL_KEYS.includes(key));
+  const config = pickBy(whole, (_, key) => !OMITTED_KEYS.includes(key));
   if (!isEncoderConfig(config)) return { config };
   return {
     config,
@@ -115,9 +115,11 @@ async function convert(
   let tokenizer: EncoderManifest['tokenizer'];
   if (network.preprocessing.kind === 'text') {
     const files = await readTokenizerFiles(source);
+    // These are paths on the machine that saved it.
+    const settings = pickBy(files.settings, (_, key) => !/^name_or_path$|_file$/.test(key));
     // This throws if the tokenizer cannot be used.
     createTokenize(files, network.preprocessing);
-    tokenizer = await assets.add([new TextEncoder().encode(JSON.stringify(files))]);
+    tokenizer = await assets.add([new TextEncoder().encode(JSON.stringify({ ...files, settings }))]);
   }
   const { weights } = await convertWeights(assets, selectTensors(network, origin, await listSourceTensors(source)), {
     source: origin,
