@@ -61,11 +61,10 @@ def prepare_fashion_mnist(source: Path, out: Path) -> tuple[Path, Splits]:
     return path, splits
 
 
-@torch.inference_mode()
 def embed_texts(model: dict[str, Any], texts: list[str]) -> torch.Tensor:
     """As sentence-transformers does: the mean of the tokens, at unit length."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(model["from"])
-    network = transformers.AutoModel.from_pretrained(model["from"]).eval()
+    network = transformers.AutoModel.from_pretrained(model["from"]).eval().requires_grad_(False)
     features = torch.empty(len(texts), network.config.hidden_size)
     for rows in torch.tensor([len(text) for text in texts]).argsort().split(BATCH_SIZE):
         batch = tokenizer(
@@ -76,10 +75,9 @@ def embed_texts(model: dict[str, Any], texts: list[str]) -> torch.Tensor:
     return features
 
 
-@torch.inference_mode()
 def embed_images(model: dict[str, Any], images: np.ndarray) -> torch.Tensor:
     """With timm's own transform for evaluation, at the job's image size."""
-    network = timm.create_model(f"hf_hub:{model['from']}", pretrained=True, num_classes=0).eval()
+    network = timm.create_model(f"hf_hub:{model['from']}", pretrained=True, num_classes=0).eval().requires_grad_(False)
     network = network.to(memory_format=torch.channels_last)
     config = timm.data.resolve_data_config({"img_size": model["imageSize"]}, model=network)
     transform = timm.data.create_transform(**config)
@@ -95,7 +93,7 @@ def train_pooled(job: dict[str, Any], splits: Splits) -> float:
     assert job["model"]["finetune"] == "head" and job["method"]["name"] == "fedadam" and job["train"]["steps"] == 1
     embed = embed_images if "imageSize" in job["model"] else embed_texts
     (x, y), (test_x, test_y) = [
-        (embed(job["model"], inputs).clone(), torch.tensor(labels).long()) for inputs, labels in splits.values()
+        (embed(job["model"], inputs), torch.tensor(labels).long()) for inputs, labels in splits.values()
     ]
     torch.manual_seed(1)
     head = torch.nn.Linear(x.shape[1], int(y.max()) + 1)
@@ -105,7 +103,7 @@ def train_pooled(job: dict[str, Any], splits: Splits) -> float:
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(head(x[rows]), y[rows]).backward()
         optimizer.step()
-    return (head(test_x).argmax(1) == test_y).float().mean().item()
+    return float((head(test_x).argmax(1) == test_y).float().mean())
 
 
 def run_covey(*arguments: object) -> list[dict[str, Any]]:
@@ -123,7 +121,7 @@ def write_job(path: Path, data: Path, *settings: str) -> Path:
 
 def simulate(job: Path) -> float:
     events = run_covey("simulate", job, "--out", job.with_suffix(""), "--backend", "cpu", "--workers", 1)
-    return events[-1]["metrics"]["accuracy"]
+    return float(events[-1]["metrics"]["accuracy"])
 
 
 def main() -> None:
