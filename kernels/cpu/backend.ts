@@ -2,6 +2,7 @@ import type * as Ort from 'onnxruntime-web';
 import { total } from '../../shared/math.js';
 import { countBytes, type MappedTensor, type TensorData } from '../../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow, type ReadMapped } from '../backend.js';
+import { INFERENCE_OPS } from '../graph/fused-ops.js';
 import { createHostBackend } from '../host-backend.js';
 import { findMappedTensors, MappedTensorCache } from '../mapped-tensors.js';
 import { lowerToOnnx, type WeightAccess } from './lower.js';
@@ -71,7 +72,7 @@ export function createCpuBackend(
   const fedTensors = readMapped && new MappedTensorCache((tensor) => readStoredArrays(ort, readMapped, tensor));
   const sessions = new SessionPool();
 
-  return createHostBackend({ name: 'cpu', ...info }, async (graph, requestedThreads, memoryBytes) => {
+  const backend = createHostBackend({ name: 'cpu', ...info }, async (graph, requestedThreads, memoryBytes) => {
     // The Wasm runtime's threads are fixed when it starts.
     const threads = fedTensors ? defaultThreads : (requestedThreads ?? defaultThreads);
     const mapped = fedTensors ? [] : [...findMappedTensors(graph).values()];
@@ -132,4 +133,5 @@ export function createCpuBackend(
       },
     };
   });
+  return { ...backend, fusedOps: INFERENCE_OPS };
 }

@@ -1,9 +1,10 @@
 import { mix32 } from '../../shared/random/seeded.js';
-import type { FusedOpOf } from '../graph/fused-ops.js';
+import type { InferenceOp } from '../graph/fused-ops.js';
 import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
 import { invertPermutation, padRank, requireFixedDim, resolveShape, type Shape } from '../graph/shape.js';
 import { BlockAttention } from './block-attention.js';
 import { lowerWindowOp } from './conv-pool.js';
+import { lowerInferenceOp } from './inference-ops.js';
 import { MappedMatrix } from './mapped-matrix.js';
 import { OnnxModelBuilder } from './onnx-builder.js';
 import { emitIota, emitStandardOp } from './standard-ops.js';
@@ -128,11 +129,12 @@ class GraphToOnnxConverter {
         this.savesMemory = true;
         return model.unsharedNode('Identity', operands);
       case 'fused':
+        if (op.name !== 'attention' && op.name !== 'attentionGradient') {
+          const shapes = args.map((arg) => this.#nodes[arg].shape);
+          return lowerInferenceOp(model, op as InferenceOp, operands, shapes);
+        }
         this.savesMemory = true;
-        return this.#attention.lower(op as FusedOpOf<'attention' | 'attentionGradient'>, operands, [
-          argShape(0),
-          argShape(1),
-        ]);
+        return this.#attention.lower(op, operands, [argShape(0), argShape(1)]);
       case 'uniform':
         return this.#uniform(a, op.stream, shape);
       case 'broadcast':

@@ -72,6 +72,14 @@ export class OnnxModelBuilder {
     return name;
   }
 
+  splitLastAxis(value: string, lengths: Shape): string[] {
+    const inputs = [value, this.shape(lengths)];
+    const name = this.#nameNode('Split');
+    const outputs = lengths.map((_, i) => `${name}:${i}`);
+    this.#nodes.push({ type: 'Split', inputs, attributes: { axis: -1 }, outputs });
+    return outputs;
+  }
+
   /**
    * Runs `body` for `turns` turns, and returns the last of the float32 values that each turn hands to the next. `turns` and
    * `turn` are int64 scalars. The body may read this graph's values.

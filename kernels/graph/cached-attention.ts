@@ -50,6 +50,11 @@ export function attendToDenseCache(
     window ? isFilled.mul(isInWindow(window, cache.filled.sub(1))) : isFilled,
     visibilityMask(chain, time),
   ];
+  if (trace.fuses('denseCachedAttention')) {
+    const biases = masks.map((mask) => maskToBias(mask).broadcastTo([batch, 1, time, mask.shape[3]]));
+    const args = [queries, keys, values, cache.keys, cache.values, ...biases];
+    return trace.node({ kind: 'fused', name: 'denseCachedAttention' }, args, queries);
+  }
   // One softmax over old and new together, done in two halves because joining them would copy the cache.
   const lastAxis = { axis: -1, keepDims: true };
   const scores = [cache.keys, keys].map((each, i) =>

@@ -70,7 +70,10 @@ function sigmoidGated(x: Tensor, inner: Tensor, innerDerivative: () => Operand):
   return y;
 }
 
-export const silu = (x: Tensor): Tensor => sigmoidGated(x, x, () => 1);
+export function silu(x: Tensor): Tensor {
+  if (x.trace.fuses('silu')) return x.trace.node({ kind: 'fused', name: 'silu' }, [x], x);
+  return sigmoidGated(x, x, () => 1);
+}
 
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor => x.where(x.greater(0), x.mul(slope));
 

@@ -2,7 +2,7 @@
  * Operations that a back end may compute in one kernel. Each has a function that traces it if `trace.fuses` says so, and
  * otherwise composes it from primitives. The reference back end fuses nothing, so it checks the kernels independently.
  */
-export type FusedOp = { kind: 'fused' } & (AttentionOp | RowOp);
+export type FusedOp = { kind: 'fused' } & (AttentionOp | RowOp | InferenceOp);
 
 export type FusedOpOf<Name extends FusedOp['name']> = Extract<FusedOp, { name: Name }>;
 
@@ -33,6 +33,22 @@ type RowOp =
   | { name: 'crossEntropy' }
   /** (logits, rows, uniforms). See `sampleRows`. It has no gradient. */
   | { name: 'sample' };
+
+/** These have no gradient, and round differently from their primitives. They are fused only in `trace.withInferenceOps`. */
+export type InferenceOp =
+  /** (x, weight) to x / sqrt(mean(x²) + epsilon) * weight, along the last axis. */
+  | { name: 'rmsNorm'; epsilon: number }
+  /** (x) */
+  | { name: 'silu' }
+  /** (x, cosines, sines). See `rotationBy`. */
+  | { name: 'rotate' }
+  /**
+   * (queries, keys, values, cached keys, cached values, cached keys' bias, new keys' bias), in the layout of
+   * `attendToDenseCache`. A bias is [batch, 1, time, keys], and is added to the scores.
+   */
+  | { name: 'denseCachedAttention' };
+
+export const INFERENCE_OPS: readonly FusedOpName[] = ['rmsNorm', 'silu', 'rotate', 'denseCachedAttention'];
 
 export const attentionOperands = ['queries', 'keys', 'values'] as const;
 export type AttentionOperand = (typeof attentionOperands)[number];

@@ -24,3 +24,9 @@ export function normalize(x: Tensor, options: Normalization): Tensor {
   );
   return result;
 }
+
+/** RMSNorm (Zhang and Sennrich, 2019). `weight` is a vector as long as the last axis. */
+export function weightedRmsNorm(x: Tensor, weight: Tensor, epsilon: number): Tensor {
+  if (x.trace.fuses('rmsNorm')) return x.trace.node({ kind: 'fused', name: 'rmsNorm', epsilon }, [x, weight], x);
+  return normalize(x, { centered: false, epsilon }).mul(weight);
+}

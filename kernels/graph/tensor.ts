@@ -43,6 +43,8 @@ export interface Trace {
   fuses(name: FusedOpName): boolean;
   /** Traces `body` with causal attention fused, which saves memory. The CPU back end fuses it only when it is asked to. */
   withFusedAttention<T>(body: () => T): T;
+  /** Traces `body` with the back end's `InferenceOp`s fused. That changes rounding, and `body` then has no gradient. */
+  withInferenceOps<T>(body: () => T): T;
 
   /** A variable, with the value that it had before this step. */
   variable(name: string): Tensor;

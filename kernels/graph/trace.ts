@@ -1,6 +1,6 @@
 import { mapValues } from '../../shared/objects.js';
 import { countElements, type DType } from '../../shared/tensor/tensor.js';
-import type { FusedOpName } from './fused-ops.js';
+import { type FusedOpName, INFERENCE_OPS } from './fused-ops.js';
 import type { Graph, GraphNode, Op, ValueType } from './ir.js';
 import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
 import {
@@ -32,23 +32,34 @@ export class GraphBuilder implements Trace {
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
   #nextRandomStream = 0;
+  #fusedOps: readonly FusedOpName[];
 
   constructor(
     readonly variables: VariableTypes,
-    private fusedOps: readonly FusedOpName[] = [],
-  ) {}
+    private readonly backendOps: readonly FusedOpName[] = [],
+  ) {
+    this.#fusedOps = backendOps.filter((name) => !INFERENCE_OPS.includes(name));
+  }
 
   fuses(name: FusedOpName): boolean {
-    return this.fusedOps.includes(name);
+    return this.#fusedOps.includes(name);
   }
 
   withFusedAttention<T>(body: () => T): T {
-    const { fusedOps } = this;
-    this.fusedOps = [...fusedOps, 'attention'];
+    return this.#withFusedOps(['attention'], body);
+  }
+
+  withInferenceOps<T>(body: () => T): T {
+    return this.#withFusedOps(this.backendOps, body);
+  }
+
+  #withFusedOps<T>(names: readonly FusedOpName[], body: () => T): T {
+    const before = this.#fusedOps;
+    this.#fusedOps = [...before, ...names];
     try {
       return body();
     } finally {
-      this.fusedOps = fusedOps;
+      this.#fusedOps = before;
     }
   }
 

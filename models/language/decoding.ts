@@ -68,9 +68,11 @@ export class Decoding {
   #slots = 0;
   #usedSlots = 0;
 
+  /** `usesInferenceOps` is faster on the CPU, and changes the last digits of the results. */
   constructor(
     private readonly workspace: Workspace,
     private readonly decoder: Decoder,
+    private readonly options: { usesInferenceOps?: boolean } = {},
   ) {
     const createCache = fuses(workspace, 'cachedAttention') ? createIndexedCache : createDenseCache;
     this.#cache = createCache(workspace, decoder.architecture);
@@ -204,7 +206,8 @@ export class Decoding {
     const pass = new Pass(trace);
     const isToken = tokens.greater(-1).reshape([ROWS, TIME, 1]);
     const embedded = decoder.embed(tokens.maximum(0), pass).where(isToken, vectors);
-    const states = decoder.states(embedded, positions, this.#cache.attend(inputs), pass).gather(last);
+    const runDecoder = () => decoder.states(embedded, positions, this.#cache.attend(inputs), pass);
+    const states = (this.options.usesInferenceOps ? trace.withInferenceOps(runDecoder) : runDecoder()).gather(last);
     return { states, logits: states.div(temperature).matmul(decoder.unembedding(pass), { transposeB: true }) };
   }
 }

@@ -25,7 +25,9 @@ export class LoadedModel {
     readonly workspace: Workspace,
     readonly memoryBytes: number | undefined,
   ) {
-    this.decoding = new Decoding(workspace, model.decoder);
+    // Other models must keep sampling to the same bits as in release 0.1.0, which had no quantised ones.
+    const usesInferenceOps = model.checkpoint?.manifest.quantized !== undefined;
+    this.decoding = new Decoding(workspace, model.decoder, { usesInferenceOps });
   }
 
   static async load(compute: Compute, model: LanguageModel, weights: Tensors): Promise<LoadedModel> {

@@ -1,5 +1,6 @@
 import { concat, dropout } from '../../kernels/graph/functions.js';
-import { normalize } from '../../kernels/graph/normalization.js';
+import { normalize, weightedRmsNorm } from '../../kernels/graph/normalization.js';
+import { type Rotation, rotationBy } from '../../kernels/graph/rotation.js';
 import { requireFixedDim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { float32 } from '../../shared/tensor/tensor.js';
@@ -59,8 +60,6 @@ export function withLora(base: Projection, rank: number, scale: number, dropoutR
   };
 }
 
-const rmsNormalize = (x: Tensor, epsilon: number) => normalize(x, { centered: false, epsilon });
-
 /**
  * LayerNorm that multiplies by the reciprocal of the deviation, where `layerNorm` in nn/layers.ts divides by it. The two round
  * differently, so swapping one for the other changes a trained model's bits.
@@ -72,19 +71,16 @@ export const reciprocalLayerNorm = (width: number, epsilon: number): Layer => ({
 
 export const rmsNorm = (width: number, epsilon: number): Layer => ({
   tensors: { weight: constantParameter([width], 1, 'trainable') },
-  forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight')),
+  forward: (x, pass) => weightedRmsNorm(x, pass.get('weight'), epsilon),
 });
 
 export const zeroCenteredRmsNorm = (width: number, epsilon: number): Layer => ({
   tensors: { weight: constantParameter([width], 0, 'trainable') },
-  forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight').add(1)),
+  forward: (x, pass) => weightedRmsNorm(x, pass.get('weight').add(1), epsilon),
 });
 
-type Rotation = (x: Tensor) => Tensor;
-
-/** RoPE (Su et al., 2021) for [rows, heads, width] at `positions` [rows]. Value i is paired with value i + width / 2. */
+/** RoPE (Su et al., 2021) for [rows, heads, width] at `positions` [rows]. */
 function rotaryEmbedding(positions: Tensor, frequencies: Tensor): Rotation {
-  const half = requireFixedDim(frequencies.shape[0], 'A head');
   const unwrappedAngle = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
   // Wrapping into ±pi rounds the angle, so leaving it out would change a trained model's bits.
   const angle = unwrappedAngle.sub(
@@ -94,9 +90,7 @@ function rotaryEmbedding(positions: Tensor, frequencies: Tensor): Rotation {
       .floor()
       .mul(2 * Math.PI),
   );
-  const cos = concat([angle.cos(), angle.cos()], -1);
-  const sin = concat([angle.sin().neg(), angle.sin()], -1);
-  return (x) => x.mul(cos).add(concat([x.slice(-1, half, 2 * half), x.slice(-1, 0, half)], -1).mul(sin));
+  return rotationBy(angle);
 }
 
 /** RoPE with its scaling. Its frequencies are `constants`, whose names begin with `name`. */

@@ -47,5 +47,7 @@ export function lowerFusedOp(
       return lowerSample(nodes, node, tuning, emitTemporary);
     case 'attentionGradient':
       throw new RangeError('The gradients of an attention are lowered together');
+    default:
+      throw new RangeError(`The WebGPU back end does not fuse "${op.name}"`);
   }
 }
