@@ -130,7 +130,11 @@ export function readWorksheet(source: string, sheet: Sheet, options: ReadOptions
   const table = new TableBuilder({ source, names, where, placeOf, mark }, options);
   const readColumns = new Set(table.readPositions.map((position) => columns[position]));
   checkFormulas(sheet, (row, column) => row + 1 >= lines[start] && readColumns.has(column), sheetName);
-  for (const line of lines.slice(end + 1)) {
+  // In a single column a blank row is a missing value, and skipping it would shift every later prediction.
+  const keepsBlankRows = columns.length === 1 && options.unlabelled;
+  const firstLine = header ? lines[end] + 1 : lines[start];
+  const dataLines = keepsBlankRows ? range(lines[lines.length - 1] + 1).slice(firstLine) : lines.slice(end + 1);
+  for (const line of dataLines) {
     const values = valuesAt(line);
     const repeatsHeader = header && records[end].cells.every((name, i) => name === toText(values[i]));
     if (!repeatsHeader) table.add(values.map(toCell), line);

@@ -63,6 +63,15 @@ const withRows = (rows) =>
     }),
   );
 
+test('a blank row of a single column is a row to predict, as in a CSV file', async () => {
+  const rowOf = (row, text) => `<row r="${row}"><c r="A${row}" t="inlineStr"><is><t>${text}</t></is></c></row>`;
+  const workbook = withRows(rowOf(1, 'note') + rowOf(3, 'a cat') + rowOf(6, 'a dog') + rowOf(7, ' '));
+  const options = { unlabelled: true, label: false, only: ['note'], features: [{ name: 'note', type: 'text' }] };
+  const table = await readWorkbook(workbook, options);
+  expect(cellsOf(table).map(([note]) => note)).toEqual([null, 'a cat', null, null, 'a dog']);
+  expect(cellsOf(table)).toEqual(cellsOf(await read('note\n\na cat\n\n\na dog\n \n', options)));
+});
+
 function withClaimedSize(bytes) {
   const zip = withRows(`<row r="1"><c r="A1"><v>1</v></c></row><!-- ${range(200_000)} -->`);
   const NAME_OFFSET = 46;
