@@ -48,7 +48,8 @@ export function showTransfer(output: Output, { what, doneBytes, totalBytes }: Tr
 /** Where no line can be redrawn, progress within a round gets a line of its own this often. */
 const STEP_LINE_INTERVAL_MS = 30_000;
 
-export function formatSteps({ step, steps, loss }: StepProgress): string {
+export function formatSteps({ step, steps, loss, computingFeatures }: StepProgress): string {
+  if (computingFeatures) return `computing features, row ${step} of ${steps}`;
   return `step ${step} of ${steps}${loss === undefined ? '' : `  loss ${formatMetric('loss', loss)}`}`;
 }
 

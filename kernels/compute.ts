@@ -49,6 +49,8 @@ export interface StepProgress {
   readonly steps: number;
   /** The mean loss of those steps. A loop gives it only if it has read it back anyway. */
   readonly loss?: number;
+  /** Set while a frozen backbone computes its features. `step` and `steps` then count rows. */
+  readonly computingFeatures?: boolean;
 }
 
 /** What a method computes with. The runtime frees everything that was loaded when the task ends. */

@@ -50,8 +50,9 @@ function showClientEvents(client: Client): void {
     showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: working on "${task}".`);
     setChildren(byId('progress'), !isEndless(rounds) && progressBar((round - 1) / rounds));
   });
-  client.on('progress', ({ round, step, steps }) => {
-    showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: step ${step} of ${steps}.`);
+  client.on('progress', ({ round, step, steps, computingFeatures }) => {
+    const counted = computingFeatures ? 'computing features, row' : 'step';
+    showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: ${counted} ${step} of ${steps}.`);
     setChildren(byId('progress'), !isEndless(rounds) && progressBar((round - 1 + step / steps) / rounds));
   });
   client.on('accepted', ({ round }) =>

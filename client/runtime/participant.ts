@@ -229,7 +229,8 @@ export class Participant {
   /** The number of steps gives the rows away, and no reply holds the loss of part of a round. A simulation has no secrets. */
   #discloseProgress(pipeline: ReplyPipeline, progress: StepProgress): StepProgress | undefined {
     if (!this.options.reporter) return progress;
-    return showsRows(pipeline) ? { step: progress.step, steps: progress.steps } : undefined;
+    const { step, steps, computingFeatures } = progress;
+    return showsRows(pipeline) ? { step, steps, computingFeatures } : undefined;
   }
 
   async #answerSecAggStage(

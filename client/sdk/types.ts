@@ -174,7 +174,13 @@ export interface ClientEvents {
   transfer: { readonly what: string; readonly doneBytes: number; readonly totalBytes: number };
   started: TaskEventFields;
   /** In a long task, at most every 2 s: the training steps that are done, of how many, and for some models their mean loss. */
-  progress: TaskEventFields & { readonly step: number; readonly steps: number; readonly loss?: number };
+  progress: TaskEventFields & {
+    readonly step: number;
+    readonly steps: number;
+    readonly loss?: number;
+    /** Set while a pretrained backbone computes its features. `step` and `steps` then count rows. */
+    readonly computingFeatures?: boolean;
+  };
   accepted: TaskEventFields & { readonly seconds: number };
   late: TaskEventFields & { readonly seconds: number };
   refused: TaskEventFields & { readonly reason: string };

@@ -50,7 +50,7 @@ async function computeFeatures(
     const { x } = batchOf(data, rows);
     const { features } = await step({ x: text ? trimPadding(x) : x });
     for (const [i, row] of rows.entries()) table.set(features.data.subarray(i * width, (i + 1) * width), row * width);
-    compute.onProgress?.({ step: start + rows.length, steps: data.size });
+    compute.onProgress?.({ step: start + rows.length, steps: data.size, computingFeatures: true });
   }
   return {
     ...data,

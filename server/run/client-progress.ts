@@ -17,18 +17,24 @@ export class ClientProgress {
     if (reports.length === 0) return;
     this.#forgetAnswered();
     for (const report of reports) {
-      const { clientId: client, step, steps, loss } = report;
+      const { clientId: client, step, steps, loss, computingFeatures } = report;
       const assignment = this.#findAssignment(report);
       if (!assignment || !clients.includes(client) || step < 1 || step > steps) continue;
       if (step === this.#latest.get(client)?.step) continue;
       this.#latest.set(client, report);
-      this.emit({ event: 'progress', round: assignment.round, task: assignment.task, client, step, steps, loss });
+      const { round, task } = assignment;
+      this.emit({ event: 'progress', round, task, client, step, steps, loss, computingFeatures });
     }
   }
 
   list(): JobStatus['progress'] {
     this.#forgetAnswered();
-    return [...this.#latest].map(([client, { step, steps }]) => ({ client, step, steps }));
+    return [...this.#latest].map(([client, { step, steps, computingFeatures }]) => ({
+      client,
+      step,
+      steps,
+      computingFeatures,
+    }));
   }
 
   #findAssignment({ clientId, assignmentId }: TaskProgress) {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
+import { formatSteps } from '../../cli/progress.js';
 import { runFileSite } from '../../client/node/site.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
@@ -13,7 +14,7 @@ afterEach(() => vi.restoreAllMocks());
 const STEPS = 6;
 
 /** A method whose task reports its steps, of which every third takes 2 s by the clock, and then waits for `mayEnd`. */
-function createSlowMethod(mayEnd) {
+function createSlowMethod(mayEnd, extraProgress) {
   let skippedMs = 0;
   const now = performance.now.bind(performance);
   vi.spyOn(performance, 'now').mockImplementation(() => now() + skippedMs);
@@ -26,7 +27,7 @@ function createSlowMethod(mayEnd) {
     async run(_, { compute, data }) {
       for (let step = 1; step <= STEPS; step++) {
         skippedMs += step % 3 === 0 ? 2000 : 0;
-        compute.onProgress({ step, steps: STEPS, loss: 1 / step });
+        compute.onProgress({ step, steps: STEPS, loss: 1 / step, ...extraProgress });
       }
       await mayEnd;
       return { reply: { weights: { w: float32([0.5]) } }, weight: data.train.size };
@@ -56,9 +57,9 @@ async function joinAsSite(server, method, name = 'a') {
   return { ...log, done };
 }
 
-async function startServer(job = {}) {
+async function startServer(job = {}, extraProgress = {}) {
   const mayEnd = gate();
-  const method = createSlowMethod(mayEnd.opened);
+  const method = createSlowMethod(mayEnd.opened, extraProgress);
   const server = await serve({ rounds: 1, clients: { count: 1 }, ...job }, { method, heartbeatMs: 250 });
   return { server, method, endTasks: mayEnd.open };
 }
@@ -78,6 +79,15 @@ test("a site's operator sees its steps and loss, throttled, and the server only 
   endTasks();
   await site.done;
   expect(await listProgress(server)).toEqual([]);
+});
+
+test("a backbone's features are shown as rows, and not as steps", async () => {
+  const { server, method, endTasks } = await startServer({}, { computingFeatures: true });
+  const site = await joinAsSite(server, method);
+  const shown = [await server.sees({ event: 'progress' }), ...(await listProgress(server))].map(formatSteps);
+  expect(shown).toEqual(['computing features, row 6 of 6', 'computing features, row 6 of 6']);
+  endTasks();
+  await site.done;
 });
 
 test("the server hears a simulated client's loss too", async () => {
