@@ -7,6 +7,7 @@ import type { ExtensionDefinition, MethodDefinition, Plugin } from '../federatio
 import { BUILT_IN_MODELS, createJobSchema, type Job, jobSchema } from '../federation/job.js';
 import { checkProtections } from '../federation/privacy/checks.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
+import { suggestCheckpoint } from '../models/pretrained/suggest-checkpoint.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { DEFAULT_VALIDATION_FRACTION } from '../models/training/early-stopping.js';
 import { isRecord } from '../shared/objects.js';
@@ -72,9 +73,16 @@ async function findPluginModels(job: Job, registry: PluginRegistry): Promise<Mod
       definitions.push(definition);
       continue;
     }
+    const path = [...getModelPath(job, key), 'name'];
+    const checkpoint = suggestCheckpoint(model.plugin);
+    if (checkpoint)
+      throw new SettingError(
+        path,
+        `"${model.plugin}" is not known. Name a pretrained model in full, as on the Hugging Face Hub, such as ${checkpoint}. If a plugin adds it, give its --plugin.`,
+      );
     const builtInNames = BUILT_IN_MODELS.filter((name) => name !== 'own');
     const names = [...builtInNames, ...registry.listNames('ranker'), ...registry.listNames('model')];
-    throw unknownNameError([...getModelPath(job, key), 'name'], model.plugin, names);
+    throw unknownNameError(path, model.plugin, names);
   }
   return definitions;
 }

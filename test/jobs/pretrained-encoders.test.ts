@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { encode as encodePng } from 'fast-png';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { adaptToEncoder } from '../../cli/encoder-job-suggestion.js';
 import { suggestJob } from '../../cli/job-suggestion.js';
@@ -13,6 +14,7 @@ import { identifyEncoder, resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { encodeTexts } from '../../models/pretrained/text-inputs.js';
 import { mapExamples } from '../../models/training/map-batches.js';
+import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
@@ -57,6 +59,12 @@ describe('a name with a slash', () => {
     );
   });
 });
+
+test.each([
+  ['resnet18', 'such as timm/resnet18.a1_in1k'],
+  ['bert-base-uncased', 'such as google-bert/bert-base-uncased'],
+  ['lenett', 'Did you mean "lenet"?'],
+])('the bare name %s is refused with a hint', (model, hint) => expect(resolveJob({ model })).rejects.toThrow(hint));
 
 test('a long text keeps its closing token, and a short one is padded', () => {
   const tokenize = (text) => [101, ...Array.from(text, Number), 102];
@@ -172,6 +180,36 @@ describe('a saved model', () => {
       attention_mask: toInput([1, 1, 1, 1, 0, 0, 1, 1, 1, 1, 1, 1]),
     });
     expect([...probabilities.data]).toEqual(closeTo(predictions.flatMap((each) => Object.values(each.probabilities))));
+  });
+
+  test.each([
+    ['timm', timm, 32],
+    ['dinov2', writeCheckpoint('dinov2'), 16],
+  ])('predicts as its ONNX export does on pixels from 0 to 1, for %s', async (_, name, side) => {
+    const random = new SeededRandom('pixels');
+    const images = range(4).map((index) =>
+      Uint8Array.from(range(3 * side * side), () => random.below(60 * index + 70)),
+    );
+    const files = images.map((data, index) => [
+      `${index < 2 ? 'a' : 'b'}/${index}.png`,
+      encodePng({ width: side, height: side, channels: 3, data }),
+    ]);
+    const photos = scratch(Object.fromEntries(files));
+    // With data.image the files are not cropped, so the export can be given their own pixels.
+    const instance = await instantiate({ model: { name, imageSize: side }, data: { image: [3, side, side] } }, photos);
+    const weights = await instance.model.encoder.startingWeights({ seed: 1 });
+    const folder = scratch({ 'model.safetensors': encodeModel({ weights }, instance) });
+    const { predictions } = await predictFile(await engineOf('cpu'), folder, { data: photos, probabilities: true });
+    const expected = predictions.flatMap((each) => Object.values(each.probabilities));
+    expect(Math.abs(expected[0] - expected[6])).toBeGreaterThan(1e-3);
+
+    const session = await ort.InferenceSession.create((await exportSavedClassifier(folder)).bytes, {
+      intraOpNumThreads: 1,
+    });
+    const planes = images.flatMap((data) => range(3).map((channel) => data.filter((_, i) => i % 3 === channel)));
+    const pixels = Float32Array.from(planes.flatMap((plane) => Array.from(plane, (value) => value / 255)));
+    const { probabilities } = await session.run({ input: new ort.Tensor('float32', pixels, [4, 3, side, side]) });
+    expect([...probabilities.data]).toEqual(closeTo(expected));
   });
 
   test('predicts a row for an empty cell of a file with one column', async () => {
