@@ -24,8 +24,6 @@ const FAMILIES = new Map([
   ['dinov2', dinov2],
 ]);
 
-export const ENCODER_TYPES = [...FAMILIES.keys()];
-
 const isTimmConfig = (config: TransformersConfig) => 'pretrained_cfg' in config;
 
 /** Whether a `config.json` is timm's, or of a family of encoders that Covey has. */
@@ -42,7 +40,7 @@ function findFamily(config: TransformersConfig, source: string): EncoderFamily {
     throw unknownError(config.architecture, TIMM_ARCHITECTURE_NAMES);
   }
   const family = FAMILIES.get(String(config.model_type));
-  if (!family) throw unknownError(config.model_type, ENCODER_TYPES);
+  if (!family) throw unknownError(config.model_type, [...FAMILIES.keys()]);
   return family;
 }
 

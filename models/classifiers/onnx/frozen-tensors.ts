@@ -1,11 +1,9 @@
 // What a file says of the parts of a module that were not meant to train, and what it cannot say.
 
 import type { Tensors } from '../../../shared/tensor/tensor.js';
-import { trainable } from '../../nn/layer.js';
+import { getModuleName, trainable } from '../../nn/layer.js';
 import { freezeTensors } from '../../training/freeze.js';
 import { quoteNames, type RecoveredGraph } from './state-dict.js';
-
-const getModuleName = (tensor: string) => tensor.replace(/\.[^.]*$/, '');
 
 /**
  * Gives the role `frozen` to what the job's `train.freeze` picks, and to the statistics of a BatchNorm that was in eval mode

@@ -10,7 +10,7 @@ import {
 } from '../../../shared/tensor/tensor.js';
 import type { OnnxNode } from './decode.js';
 
-export const ADVISED_EXPORT =
+const ADVISED_EXPORT =
   'torch.onnx.export(model.train(), (example,), "net.onnx", dynamo=True, optimize=False, dynamic_shapes=({0: "batch"},))';
 
 /** An error about information that the exporter left out of the file, with the export call that keeps it. */
