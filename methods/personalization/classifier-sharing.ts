@@ -54,7 +54,7 @@ export interface SharedWeights {
 
 const isBuiltIn = ({ options }: Classifier) => options.name !== 'onnx' && options.name !== 'encoder';
 
-export const POOL_PER_CLASS = 64;
+const POOL_PER_CLASS = 64;
 const SAMPLING_TABLE_SIZE = 1024;
 
 /** Rises from 0 in the first round, when the generator knows nothing, toward 1. */

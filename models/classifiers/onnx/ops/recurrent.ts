@@ -51,10 +51,12 @@ const gru: Cell = {
   defaultActivations: ['Sigmoid', 'Tanh'],
   step(inputs, [hidden], { activations: [f, g], recur, candidateBias }, call) {
     const [update, reset] = range(2).map((gate) => f(inputs[gate].add(recur(hidden, gate))));
-    const recall = (x: Tensor) => (candidateBias ? recur(x, 2).add(candidateBias) : recur(x, 2));
+    const recurWithBias = (x: Tensor) => (candidateBias ? recur(x, 2).add(candidateBias) : recur(x, 2));
     // PyTorch applies the reset gate after the matrix.
-    const remembered = call.number('linear_before_reset', 0) ? reset.mul(recall(hidden)) : recall(reset.mul(hidden));
-    const candidate = g(inputs[2].add(remembered));
+    const recurrent = call.number('linear_before_reset', 0)
+      ? reset.mul(recurWithBias(hidden))
+      : recurWithBias(reset.mul(hidden));
+    const candidate = g(inputs[2].add(recurrent));
     return [candidate.add(update.mul(hidden.sub(candidate)))];
   },
 };
