@@ -1,4 +1,4 @@
-"""Two LoRA steps on one text, with PEFT and gradient checkpointing. Reads a JSON request, and prints what it measured."""
+"""Two LoRA steps on one text, with PEFT and gradient checkpointing. Reads a JSON request, and prints the results."""
 
 import json
 import re
