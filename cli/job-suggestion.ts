@@ -3,7 +3,7 @@ import type { NamedBytes } from '../datasets/data-file.js';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
 import { loadPathOrRecords } from '../datasets/node/load.js';
-import { getObjective } from '../datasets/objectives/index.js';
+import { getObjective, OBJECTIVE_NAMES } from '../datasets/objectives/index.js';
 import { createReadOptions, type ReadOptions } from '../datasets/read-options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../datasets/schema.js';
@@ -85,15 +85,7 @@ function suggestImageModel([channels, height, width]: readonly number[]): string
  * When sites hold different labels, many local steps make their models drift apart. So on a table each client takes one
  * large step a round, and the server's optimizer does the rest. Image models need more steps than that.
  */
-function suggestTrainingSettings({ kind, shape, columns, objective }: DataSchema, rows: number): YamlMapping {
-  if (objective === 'segmentation') {
-    return {
-      rounds: 20,
-      method: 'fedavg',
-      model: 'unet',
-      train: { epochs: 2, batchSize: 4, optimizer: { name: 'adam', lr: 0.003 } },
-    };
-  }
+function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: number): YamlMapping {
   if (kind === 'image') {
     return {
       rounds: 20,
@@ -143,15 +135,15 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
   const hasNewMarkers = options.missingValues.length > job.data.missingValues.length;
   const byUser = table?.array && table.header.includes(LEAF_USER);
   const images = suggestImageKeys(data, options);
-  // Rare tags are no classes, and a job that listed the others would refuse the rows that have them.
-  const listsLabels = schema.objective === 'multilabel' ? job.data.labels !== undefined : schema.classes.length > 0;
+  const objective = getObjective(schema);
+  const labels = objective.suggestLabels?.(schema, job.data.labels) ?? schema.classes;
   const rows = train.labels.length;
   const keys = {
     data: {
       path: job.data.path,
       label: schema.reading?.label,
-      task: getObjective(schema).name,
-      labels: listsLabels ? schema.classes.map(toYamlLabel) : undefined,
+      task: objective.name,
+      labels: labels.length > 0 ? labels.map(toYamlLabel) : undefined,
       labelColumns: options.labelColumns,
       labelSeparator: options.labelSeparator,
       masks: options.masks,
@@ -168,7 +160,7 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
       partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
     clients: byUser ? undefined : { count: suggestClientCount(train) },
-    ...suggestTrainingSettings(schema, rows),
+    ...(objective.suggestedSettings ?? suggestTrainingSettings(schema, rows)),
   };
   return {
     keys,
@@ -190,7 +182,7 @@ export async function suggestJob(job: Job, source: Source): Promise<JobSuggestio
 const COMMENTS: Readonly<Record<string, string>> = {
   'data.path': 'For a simulation. A real site gives its own with: covey client --data',
   'data.label': 'The column to predict.',
-  'data.task': 'One of classification, regression, multilabel and segmentation.',
+  'data.task': `One of ${OBJECTIVE_NAMES.slice(0, -1).join(', ')} and ${OBJECTIVE_NAMES.at(-1)}.`,
   'data.labels': 'The classes. A site that has another is refused, so add any that this data lacks.',
   'data.entity': 'Whose each row is. It never leaves a site. Rows are held out by it, unless they are a time series.',
   'data.features': 'Every site must have these, unless one has "optional: true". Types: number, category, text, date.',

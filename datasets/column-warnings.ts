@@ -1,8 +1,8 @@
 import { formatNameList, pluralize } from '../shared/format.js';
 import { total } from '../shared/math.js';
-import { countClasses, findRareClasses, normalizeTag } from './label-sets.js';
 import { findAbsentNames, type LeftOutColumn } from './layouts.js';
 import { computeMoments, computeRobustMoments } from './moments.js';
+import { findObjective, getObjective } from './objectives/index.js';
 import { createTypeLookup, type ReadOptions } from './read-options.js';
 import { type Dataset, isWindowed, type Rows } from './rows.js';
 import type { DataSchema } from './schema.js';
@@ -87,18 +87,16 @@ function countShared(values: readonly string[] = [], others: readonly string[] =
 }
 
 function listRareLabelWarnings(rows: Rows, options: ReadOptions): string[] {
-  const rare = [...findRareClasses(rows, options)];
+  const rare = findObjective(options)?.labelSets?.listRareClasses?.(rows, options) ?? [];
   if (rare.length === 0) return [];
   return [
     `${rows.source} has ${pluralize(rare.length, 'label')} too rare to report: ${formatNameList(rare)}. A label is learnt if it reaches data.minCount at any one site, or if data.labels lists it.`,
   ];
 }
 
-/** A multi-label model ignores a label that it has no output for, and still uses the row. */
-export function listIgnoredLabelWarnings({ source, labels }: Rows, { objective, classes }: DataSchema): string[] {
-  if (objective !== 'multilabel') return [];
-  const known = new Set(classes.map(normalizeTag));
-  const ignored = [...countClasses(labels).keys()].filter((name) => !known.has(normalizeTag(name)));
+/** An objective may ignore a label that the model has no output for, and still use the row. */
+export function listIgnoredLabelWarnings({ source, labels }: Rows, schema: DataSchema): string[] {
+  const ignored = getObjective(schema).labelSets?.listIgnoredClasses?.(labels, schema) ?? [];
   return ignored.length > 0
     ? [
         `The model has no output for ${formatNameList(ignored)}, which ${source} has. Its rows count with their other labels.`,

@@ -1,16 +1,16 @@
 import { inputError } from '../shared/errors.js';
-import { isRecord } from '../shared/objects.js';
+import { isList, isRecord } from '../shared/objects.js';
 import { countElements } from '../shared/tensor/tensor.js';
-import { formatLabelSet, hasLabelSets, parseLabelSet } from './label-sets.js';
+import { formatLabelSet, parseLabelSet } from './label-sets.js';
 import { findAbsentNames, listRequiredColumns } from './layouts.js';
-import { encodeRuns, IGNORED_PIXEL, MAX_MASK_CLASSES, type RunLengthMask } from './masks.js';
+import type { RunLengthMask } from './masks.js';
+import { findObjective } from './objectives/index.js';
 import type { ReadOptions } from './read-options.js';
 import type { Rows } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { numberedNames } from './tables/column-roles.js';
 import { describeUndeclaredLabel } from './tables/contract-check.js';
-import { parseLabelList } from './tables/label-lists.js';
-import { flattenRecord, isList } from './tables/record-table-builder.js';
+import { flattenRecord } from './tables/record-table-builder.js';
 import { TableBuilder } from './tables/table-builder.js';
 
 /** How to interpret examples that come as a list of `features`. */
@@ -83,10 +83,8 @@ export class ExampleCollector {
     const pixels = Float32Array.from(features, (value) => (typeof value === 'number' ? value : Number.NaN));
     const invalidIndex = pixels.findIndex((value) => !Number.isFinite(value));
     if (invalidIndex >= 0) throw makeError(`feature ${invalidIndex + 1} is not a finite number`);
-    const { task, labels, unlabelled } = this.options;
-    const mask = task === 'segmentation' && !unlabelled ? this.#parseMask(example.mask, shape, makeError) : undefined;
-    const label = mask ? formatLabelSet(mask.classes) : this.#parseImageLabel(example.label, makeError);
-    const classes = hasLabelSets(task) ? parseLabelSet(label) : [label];
+    const { labels } = this.options;
+    const { label, classes, mask } = this.#parseImageLabel(example, shape, makeError);
     const undeclared = labels && classes.find((name) => !labels.includes(name));
     if (undeclared) throw makeError(describeUndeclaredLabel(undeclared, labels).slice(0, -1));
     validateLabel?.(label);
@@ -95,28 +93,17 @@ export class ExampleCollector {
     if (mask) this.#masks.push(mask);
   }
 
-  #parseImageLabel(label: unknown, makeError: ErrorFactory): string {
-    const { task, unlabelled, labelSeparator } = this.options;
-    if (unlabelled) return '';
-    if (task === 'multilabel' && label !== undefined) {
-      const parsed = parseLabelList(label, labelSeparator);
-      if ('problem' in parsed) throw makeError(`in "label", ${parsed.problem.slice(0, -1)}`);
-      return formatLabelSet(parsed.labels);
+  #parseImageLabel(example: RawExample, shape: readonly number[], makeError: ErrorFactory) {
+    if (this.options.unlabelled) return { label: '', classes: [] };
+    const parsed = findObjective(this.options)?.labelSets?.parseImageExample(example, shape, this.options);
+    if (!parsed) {
+      const label = String(example.label ?? '');
+      if (['', 'NaN'].includes(label)) throw makeError('it has no "label"');
+      return { label, classes: [label] };
     }
-    if (['', 'NaN'].includes(String(label ?? ''))) throw makeError('it has no "label"');
-    return String(label);
-  }
-
-  #parseMask(mask: unknown, shape: readonly number[], makeError: ErrorFactory): RunLengthMask {
-    const pixels = countElements(shape.slice(1));
-    const { ignore = IGNORED_PIXEL } = this.options.masks ?? {};
-    const isClass = (value: unknown) =>
-      value === ignore || (Number.isInteger(value) && (value as number) >= 0 && (value as number) < MAX_MASK_CLASSES);
-    if (!isList(mask) || mask.length !== pixels || !Array.from(mask).every(isClass))
-      throw makeError(
-        `its "mask" must list a class from 0 to ${MAX_MASK_CLASSES - 1} for each of its ${pixels} pixels`,
-      );
-    return encodeRuns(mask as ArrayLike<number>, ignore);
+    if ('problem' in parsed) throw makeError(parsed.problem);
+    const label = formatLabelSet(parsed.labels);
+    return { label, classes: parseLabelSet(label), mask: parsed.mask };
   }
 
   #addRow(example: RawExample, exampleNumber: number, makeError: ErrorFactory, validateLabel?: LabelValidator): void {

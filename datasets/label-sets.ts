@@ -1,12 +1,7 @@
 import { compareNames } from '../shared/objects.js';
-import type { ReadOptions } from './read-options.js';
-import type { LabelledRows } from './rows-interface.js';
 import { normalizeCategory, normalizeLabel } from './tables/cells.js';
 
 // A row may have several classes: its tags, or those that occur in its mask. Its label is then their list, as JSON.
-
-export const hasLabelSets = (task: ReadOptions['task'] | undefined): task is 'multilabel' | 'segmentation' =>
-  task === 'multilabel' || task === 'segmentation';
 
 /** Numbers come first, by value, and then names. */
 export function compareClasses(a: string, b: string): number {
@@ -32,25 +27,8 @@ export function countClasses(labels: readonly string[]): Map<string, number> {
   return counts;
 }
 
-/**
- * The classes that a site keeps to itself. Tags that the job does not declare are free text, and so are withheld as a
- * column's categories are: unless `minCount` entities have them. With no entities, each row is one.
- */
-export function findRareClasses(
-  { labels, entities }: LabelledRows,
-  { task, labels: declared, minCount }: Pick<ReadOptions, 'task' | 'labels' | 'minCount'>,
-): Set<string> {
-  if (task !== 'multilabel' || declared) return new Set();
-  const holders = new Map<string, Set<string | number>>();
-  for (const [row, label] of labels.entries()) {
-    for (const name of parseLabelSet(label)) {
-      const known = holders.get(normalizeTag(name)) ?? new Set();
-      if (known.size < minCount) holders.set(normalizeTag(name), known.add(entities?.[row] ?? row));
-    }
-  }
-  const isRare = (name: string) => (holders.get(normalizeTag(name))?.size ?? 0) < minCount;
-  return new Set([...countClasses(labels).keys()].filter(isRare));
-}
+export const unknownLabelMessage = (label: string, { classes }: { readonly classes: readonly string[] }) =>
+  `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
 
 /** Each row's rarest class, so that a partition by label has one class for each row to work with. */
 export function toRarestClasses(labels: readonly string[]): string[] {

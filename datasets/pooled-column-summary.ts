@@ -1,6 +1,6 @@
 import { total } from '../shared/math.js';
-import { hasLabelSets } from './label-sets.js';
 import type { LeftOutColumn } from './layouts.js';
+import { getObjective } from './objectives/index.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
 import { type ClientStatistics, type ColumnStatistics, mergeSpellings } from './statistics.js';
 import { normalizeColumnName } from './tables/cells.js';
@@ -65,7 +65,7 @@ export function summarizeData(
   const labelled = schema.target || schema.classes.length > 0;
   const labelSummary = summarizeColumn(label, schema.target ? 'number' : 'category', labels, rows);
   // Where a row has any number of classes, their counts do not say how many rows had a rare one.
-  const uncounted = hasLabelSets(schema.objective) && { withheld: undefined };
+  const uncounted = getObjective(schema).labelSets && { withheld: undefined };
   return {
     kind,
     rows,

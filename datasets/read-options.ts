@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { SettingError } from '../shared/settings.js';
 import { imageSideSchema, resizeSchema } from './images/resize-options.js';
-import { OBJECTIVE_NAMES } from './objectives/names.js';
-import { normalizeCategory, normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
+import { findObjective, OBJECTIVE_NAMES, OBJECTIVES } from './objectives/index.js';
+import { normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 
 /** YAML reads a column named 2024 as a number. */
 export const nameSchema = z.preprocess(
@@ -133,7 +133,8 @@ export type ReadOptions = z.output<typeof readOptionsSchema> & {
 };
 
 /** Whether the label's own past is one of the model's inputs. */
-export const isLabelAnInput = ({ window, task }: ReadOptions) => Boolean(window?.horizon) && task !== 'multilabel';
+export const isLabelAnInput = (options: ReadOptions) =>
+  Boolean(options.window?.horizon) && !findObjective(options)?.labelSets;
 
 /**
  * The declared features, as the job's other keys amend them: `types` changes or adds one, and a column that is ignored or
@@ -149,26 +150,17 @@ function amendFeatures(features: readonly FeatureDeclaration[], options: ReadOpt
   return [...byName.values()].map((feature) => ({ ...feature, name: normalizeText(feature.name) }));
 }
 
-const TASKS_BY_KEY = { labelColumns: 'multilabel', labelSeparator: 'multilabel', masks: 'segmentation' } as const;
-
 /** The task that the options name or imply. Throws if they contradict each other. */
 function decideTask(options: ReadOptions): ReadOptions['task'] {
   let { task } = options;
-  for (const [key, needed] of Object.entries(TASKS_BY_KEY)) {
-    if (options[key as keyof typeof TASKS_BY_KEY] === undefined) continue;
-    if (task !== 'auto' && task !== needed)
-      throw new SettingError(['data', key], `it is for the task ${needed}, and this job's is ${task}.`);
-    task = needed;
+  for (const { name, dataKeys } of OBJECTIVES) {
+    const key = dataKeys?.find((each) => options[each] !== undefined);
+    if (!key) continue;
+    if (task !== 'auto' && task !== name)
+      throw new SettingError(['data', key], `it is for the task ${name}, and this job's is ${task}.`);
+    task = name;
   }
-  if (options.labelColumns && (options.label || options.labelSeparator))
-    throw new SettingError(
-      ['data', 'labelColumns'],
-      'data.label and data.labelSeparator are for a single column. Remove them.',
-    );
-  if (options.labelColumns && options.labels && String(options.labels) !== String(options.labelColumns))
-    throw new SettingError(['data', 'labels'], 'the labels are those of data.labelColumns. Remove it.');
-  if (task === 'multilabel' && !areDistinct(options.labels?.map(normalizeCategory) ?? []))
-    throw new SettingError(['data', 'labels'], 'two differ only in letter case, which does not tell tags apart.');
+  findObjective({ task })?.checkOptions?.(options);
   return options.labels && task === 'auto' ? 'classification' : task;
 }
 

@@ -2,10 +2,10 @@ import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
 import { compareNames, pickBy } from '../shared/objects.js';
-import { compareClasses, hasLabelSets, normalizeTag, parseLabelSet } from './label-sets.js';
+import { compareClasses, normalizeTag, unknownLabelMessage } from './label-sets.js';
 import { findAbsentNames, findLayoutMismatch, leftOutColumnSchema } from './layouts.js';
-import { MAX_MASK_CLASSES } from './masks.js';
-import { OBJECTIVE_NAMES } from './objectives/names.js';
+import { findObjective, getObjective, OBJECTIVE_NAMES } from './objectives/index.js';
+import type { LabelSetReader } from './objectives/objective.js';
 import {
   type ColumnType,
   createReadOptions,
@@ -129,8 +129,7 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
     missing: schema.reading?.missing === 'refuse' ? 'refuse' : 'fill',
     unlabelled: true,
     task: schema.objective,
-    // The classes say what a mask's value 255 stands for.
-    labels: schema.objective === 'segmentation' ? schema.classes : undefined,
+    labels: getObjective(schema).listLabelsToRead?.(schema),
     only: features.map((feature) => feature.name),
     features: schema.columns && features.map(({ name, type, optional }) => ({ name, type, optional })),
     image: schema.columns ? undefined : readOptionsSchema.shape.image.safeParse(schema.shape).data,
@@ -139,19 +138,14 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
   });
 }
 
-export const unknownLabelMessage = (label: string, { classes }: DataSchema) =>
-  `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
-
-/** The distinct labels that are none of the schema's classes. Regression and multi-label data take any label. */
+/** The distinct labels that the schema's objective refuses, since they are none of its classes. */
 export function findUnknownLabels(
   labels: readonly string[],
-  { classes, objective }: Pick<DataSchema, 'classes' | 'objective'>,
+  schema: Pick<DataSchema, 'classes' | 'objective'>,
 ): string[] {
-  if (classes.length === 0 || objective === 'multilabel') return [];
-  const known = new Set(classes.map(normalizeLabel));
-  const listClasses = (label: string) => (hasLabelSets(objective) ? parseLabelSet(label) : [label]);
-  const isUnknown = (name: string) => name !== '' && !known.has(normalizeLabel(name));
-  return [...new Set(labels)].filter((label) => listClasses(label).some(isUnknown));
+  if (schema.classes.length === 0) return [];
+  const check = getObjective(schema).createLabelCheck(schema);
+  return [...new Set(labels)].filter((label) => label !== '' && check(label));
 }
 
 /** Explains why a client's data description does not fit the agreed schema, or returns undefined. */
@@ -169,10 +163,7 @@ export function findSchemaMismatch(
     label: reading?.label || undefined,
   };
   const labels = local.statistics?.labels.values.map(([label]) => label) ?? [];
-  const [unknown] =
-    skipsUnknownLabels || schema.objective === 'multilabel'
-      ? []
-      : findUnknownLabels(labels, { classes: schema.classes });
+  const [unknown] = skipsUnknownLabels ? [] : findUnknownLabels(labels, schema);
   return (
     findLayoutMismatch(local, agreed, unused) ??
     (unknown === undefined ? undefined : unknownLabelMessage(unknown, schema))
@@ -306,20 +297,14 @@ function inferClasses({ kind, statistics }: ClientStatistics, task: ReadOptions[
 /** A site with a few rows cannot tell class codes from measurements. Sites with this fraction of all rows overrule it. */
 const DECIDING_FRACTION = 0.8;
 
-function inferSetClasses({ values }: ColumnStatistics, { task }: ReadOptions): string[] {
+function inferSetClasses({ values }: ColumnStatistics, labelSets: LabelSetReader): string[] {
   const classes = mergeSpellings(values, normalizeTag)
     .map(([name]) => name)
     .sort(compareClasses);
-  const limit = task === 'segmentation' ? MAX_MASK_CLASSES : MAX_CLASSES;
+  const limit = labelSets.maxClasses ?? MAX_CLASSES;
   if (classes.length > limit) throw inputError(`The data has ${classes.length} labels, and the limit is ${limit}.`);
-  if (classes.length >= 2) return classes;
-  if (task === 'segmentation')
-    throw inputError(
-      'The masks have fewer than two values, so there is nothing to learn. Their transparency is not read.',
-    );
-  throw inputError(
-    'Fewer than two labels recur in enough rows of a site. Check data.label and data.labelSeparator, or list them in data.labels.',
-  );
+  if (classes.length < 2) throw inputError(labelSets.tooFewClassesMessage);
+  return classes;
 }
 
 function inferLabels(
@@ -330,7 +315,9 @@ function inferLabels(
   const { labels } = merged.statistics;
   const { numbers, strings, values } = labels;
   if (numbers + strings === 0) return { classes: [] };
-  if (hasLabelSets(task)) return { objective: task, classes: options.labels ?? inferSetClasses(labels, options) };
+  const objective = findObjective(options);
+  if (objective?.labelSets)
+    return { objective: objective.name, classes: options.labels ?? inferSetClasses(labels, objective.labelSets) };
   if (options.labels) return { classes: options.labels };
   const listedRows = total(values.map(([, rows]) => rows));
   const hasUnlistedLabels = listedRows < numbers + strings;

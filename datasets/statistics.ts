@@ -2,9 +2,10 @@ import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
-import { countClasses, findRareClasses, hasLabelSets, normalizeTag } from './label-sets.js';
+import { countClasses, normalizeTag } from './label-sets.js';
 import { type DataLayout, layoutSchema, mergeLayouts } from './layouts.js';
 import { computeMoments, computeRobustMoments } from './moments.js';
+import { findObjective } from './objectives/index.js';
 import { type ColumnType, createTypeLookup, type ReadOptions } from './read-options.js';
 import type { Dataset, Rows } from './rows.js';
 import { normalizeCategory, normalizeColumnName, normalizeLabel } from './tables/cells.js';
@@ -211,14 +212,10 @@ function checkLabelsMayLeave(train: Rows, labels: readonly string[], options: St
 /** For rows that have several classes each, `values` has the number of training rows with each class. */
 function computeLabelSetStatistics(
   train: Rows,
-  allLabels: readonly string[],
+  classes: readonly string[],
   options: StatisticsOptions,
 ): ColumnStatistics {
   const counts = countClasses(train.labels);
-  const rare = findRareClasses(train, options);
-  // A tag that only test rows have is as rare as can be.
-  const mayBeAbsent = options.task !== 'multilabel' || options.labels;
-  const classes = [...(mayBeAbsent ? countClasses(allLabels) : counts).keys()].filter((name) => !rare.has(name));
   if (classes.length > MAX_CLASSES)
     throw inputError(
       `${train.source} has ${classes.length} labels, and the limit is ${MAX_CLASSES}. Raise data.minCount.`,
@@ -239,7 +236,8 @@ function computeLabelStatistics({ train, test, validation }: Dataset, options: S
   const task = options.labels ? 'classification' : options.task;
   const allLabels = train.labels.concat(test?.labels ?? [], validation?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
-  if (hasLabelSets(options.task)) return computeLabelSetStatistics(train, allLabels, options);
+  const classes = findObjective(options)?.labelSets?.listReportedClasses(train, allLabels, options);
+  if (classes) return computeLabelSetStatistics(train, classes, options);
   const numeric = allLabels.every((label) => Number.isFinite(Number(label)));
   const statistics = {
     ...emptyColumnStatistics(),

@@ -1,5 +1,6 @@
 // Checks the rules of the architecture that the compiler cannot: which file may import which, that no imports form a
-// cycle, and that only domains/ branches on the kind of model. Type-only and dynamic imports count as any other.
+// cycle, that only domains/ branches on the kind of model, and that no general code branches on the objective.
+// Type-only and dynamic imports count as any other.
 // Files are parsed with Oxc, which Vite exports, because TypeScript 7 has no compiler API.
 import { readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
@@ -22,6 +23,10 @@ const NODE_FOLDERS = ['bench', 'experiments', 'cli', 'simulations', 'testing', '
 const MODEL_KINDS = ['classifier', 'language', 'ranking'];
 /** Only one kind of model, schema or dataset has each of these, so `'records' in rows` tests the kind too. */
 const KIND_PROPERTIES = ['rank', 'forward', 'classes', 'records', 'stages', 'provisions'];
+
+const OBJECTIVE_LIST = 'datasets/objectives/index.ts';
+/** With `data.task: auto` the labels decide between these two, so the code that infers a schema knows them. */
+const INFERRED_OBJECTIVES = ['classification', 'regression'];
 
 const topFolder = (path) => path.split('/')[0];
 const layerIndex = (path) => LAYERS.findIndex((row) => row.includes(topFolder(path)));
@@ -62,12 +67,21 @@ const IMPORT_RULES = {
   },
 };
 
-/** Lists a file's imports, and its tests of the kind of model. */
-function parseFile(file, source) {
+/** The other objectives in the list. Each has the name of its file. */
+function listObjectives(listSource) {
+  if (listSource === undefined) return [];
+  const [, names] = /const OBJECTIVE_LIST = \[([^\]]*)\]/.exec(listSource) ?? [];
+  if (!names) throw new Error(`${OBJECTIVE_LIST} has no OBJECTIVE_LIST.`);
+  return names.match(/\w+/g).filter((name) => !INFERRED_OBJECTIVES.includes(name));
+}
+
+/** Lists a file's imports, its tests of the kind of model, and its strings and keys that are one of `objectives`. */
+function parseFile(file, source, objectives) {
   const { program, errors } = parseSync(file, source);
   if (errors.length) throw new Error(`Cannot parse ${file}: ${errors[0].message}`);
   const imports = [];
   const kindTests = [];
+  const objectiveUses = [];
   const lineNumber = (node) => source.slice(0, node.start).split('\n').length;
   const isKind = (node) => MODEL_KINDS.includes(node?.value);
 
@@ -79,6 +93,11 @@ function parseFile(file, source) {
       : undefined;
     const typeOnly = node.type === 'TSImportType' || (node.importKind ?? node.exportKind) === 'type';
     imports.push({ file, line: lineNumber(node), specifier, target, typeOnly });
+    addObjectiveUse(node, /^datasets\/objectives\/(\w+)\.ts$/.exec(target ?? '')?.[1]);
+  }
+
+  function addObjectiveUse(node, name) {
+    if (objectives.includes(name)) objectiveUses.push({ line: lineNumber(node), name });
   }
 
   function addKindTest(node) {
@@ -91,6 +110,8 @@ function parseFile(file, source) {
     TSImportType: addImport,
     ExportAllDeclaration: addImport,
     ExportNamedDeclaration: addImport,
+    Literal: (node) => addObjectiveUse(node, node.value),
+    Property: (node) => addObjectiveUse(node, node.key.name),
     BinaryExpression(node) {
       const comparesKind = /^[=!]==?$/.test(node.operator) && (isKind(node.left) || isKind(node.right));
       const probesProperty = node.operator === 'in' && KIND_PROPERTIES.includes(node.left.value);
@@ -100,7 +121,7 @@ function parseFile(file, source) {
       if (isKind(node.test)) addKindTest(node.test);
     },
   }).visit(program);
-  return { imports, kindTests };
+  return { imports, kindTests, objectiveUses };
 }
 
 /** A depth-first search. Each import that leads back to a file on the current path closes one cycle. */
@@ -125,14 +146,20 @@ function findCycles(importsByFile) {
 export function findViolations(sources) {
   const violations = [];
   const importsByFile = new Map();
+  const objectives = listObjectives(sources[OBJECTIVE_LIST]);
   for (const [file, source] of Object.entries(sources)) {
-    const { imports, kindTests } = parseFile(file, source);
+    const { imports, kindTests, objectiveUses } = parseFile(file, source, objectives);
     importsByFile.set(file, imports);
     for (const imported of imports) {
       for (const [rule, check] of Object.entries(IMPORT_RULES)) {
         const message = check(imported);
         if (message) violations.push({ file, line: imported.line, rule, message });
       }
+    }
+    for (const { line, name } of objectiveUses) {
+      if (file === OBJECTIVE_LIST || file === `datasets/objectives/${name}.ts`) continue;
+      const message = `names the objective ${name}. Ask the SupervisedObjective for what depends on it`;
+      violations.push({ file, line, rule: 'objectives', message });
     }
     if (topFolder(file) === 'domains') continue;
     for (const { line, text } of kindTests)

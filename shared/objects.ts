@@ -27,3 +27,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 /** Orders by code unit, so that the order is the same in every locale. */
 export const compareNames = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
+
+/** An array or a typed array. */
+export const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));

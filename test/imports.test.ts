@@ -58,6 +58,30 @@ describe('the import check refuses', () => {
   });
 });
 
+describe('an objective that is in the list', () => {
+  const list = {
+    'datasets/objectives/index.ts':
+      "import { survival } from './survival.js'; const OBJECTIVE_LIST = [classification, regression, survival];",
+  };
+
+  test.each([
+    "const isSurvival = task === 'survival';",
+    "const found = ['survival'].includes(task);",
+    'const scorers = { survival: createScorer };',
+    "import { survival } from '../datasets/objectives/survival.js';",
+  ])('may not be named in general code: %s', (source) => {
+    expect(brokenRules({ ...list, 'domains/a.ts': source })).toEqual(['objectives']);
+  });
+
+  test.each([
+    ['datasets/objectives/survival.ts', "export const survival = { name: 'survival' };"],
+    ['cli/a.ts', "const advice = 'Set data.task to survival.';"],
+    ['datasets/a.ts', "const isNumeric = task === 'regression';"],
+  ])('may be named in %s: %s', (file, source) => {
+    expect(brokenRules({ ...list, [file]: source })).toEqual([]);
+  });
+});
+
 describe('the import check allows', () => {
   test.each([
     ['client/node/a.ts', "import 'node:fs'; import { b } from '../../methods/b.js';"],

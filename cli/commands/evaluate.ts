@@ -1,3 +1,4 @@
+import { getObjective } from '../../datasets/objectives/index.js';
 import type { TestScores } from '../../datasets/objectives/test-sums.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import { readSavedClassifier } from '../../domains/classification/node/open-classifier.js';
@@ -43,9 +44,10 @@ async function readSiteSettings(output: Output, folder: string) {
 }
 
 /** With no run to go by: the keys of `data` by which sites find the model's labels. */
-function listLabelKeys({ objective, classes, reading }: DataSchema) {
+function listLabelKeys(schema: DataSchema) {
+  const { objective, reading } = schema;
   const { label, labelColumns, labelSeparator, masks, window, entity } = reading ?? {};
-  const labels = objective === 'segmentation' ? classes : undefined;
+  const labels = getObjective(schema).listLabelsToRead?.(schema);
   const keys = { label, task: objective, labels, labelColumns, labelSeparator, masks, window, entity };
   return pickBy(keys, (value) => value !== undefined);
 }

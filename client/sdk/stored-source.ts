@@ -1,10 +1,10 @@
 import { type AnyRows, type Dataset, splitRowsBy, subsetRows } from '../../datasets/rows.js';
-import { isList } from '../../datasets/tables/record-table-builder.js';
 import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
+import { isList } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import {
   addValidExamples,

@@ -5,6 +5,7 @@ import { inMemoryFile, type NamedBytes, readDataBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { detectImageFormat, SIGNATURE_BYTES } from '../formats/image-signature.js';
 import { readLeaf } from '../formats/json.js';
+import { findObjective } from '../objectives/index.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
 import type { AnyRows, Dataset, Rows } from '../rows.js';
 import { unpackMail } from '../spam-corpus.js';
@@ -12,7 +13,7 @@ import { readArrayFile, readNpzFile } from './arrays.js';
 import { type DiskFile, HashingOpener, listFolder, readWholeFile } from './files.js';
 import { readImageTableFile, readImageTableFolder } from './image-table-files.js';
 import { findImages, readImages } from './images.js';
-import { areImageAndMaskFolders } from './mask-pairs.js';
+import { refuseMaskFolders } from './mask-pairs.js';
 import { openRanges } from './raw-tables.js';
 import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 import { finishLoading } from './unread-files.js';
@@ -46,8 +47,9 @@ async function readDataFile(path: string, opener: HashingOpener, options: ReadOp
   const file = await opener.open(path);
   if (detectImageFormat((await readDataBytes(file, SIGNATURE_BYTES)).bytes))
     return { train: await readImages(path, [{ path, label: '' }], opener, options) };
-  if (options.task === 'segmentation')
-    throw inputError(`${path} is one file, and segmentation needs a folder of images and masks.`);
+  const { folderFormat } = findObjective(options) ?? {};
+  if (folderFormat)
+    throw inputError(`${path} is one file, and ${options.task} needs a folder of ${folderFormat.files}.`);
   const images = await readImageTableFile(file, opener, options);
   if (images) return images;
   const format = await detectFormat(file);
@@ -79,12 +81,15 @@ function testReadOptions(train: Rows, options: ReadOptions): ReadOptions {
 }
 
 async function readFolder(folder: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
-  if (options.task === 'segmentation') return (await import('./masks.js')).readMaskFolder(folder, opener, options);
+  const { folderFormat } = findObjective(options) ?? {};
+  if (folderFormat) {
+    const reader: { readFolder: typeof readFolder } = await import(/* @vite-ignore */ `./${folderFormat.reader}.js`);
+    return reader.readFolder(folder, opener, options);
+  }
   const listedImages = await readImageTableFolder(folder, opener, options);
   if (listedImages) return listedImages;
   const { files, folders } = await listFolder(folder);
-  if (options.task === 'auto' && areImageAndMaskFolders(folders))
-    throw inputError(`${folder} holds images and masks. To train on those, set data.task to segmentation.`);
+  if (options.task === 'auto') refuseMaskFolders(folder, folders);
   const readSplits = async (train: string, test?: string): Promise<Dataset> => {
     const trainData = await readPath(join(folder, train), opener, options);
     const testData = test && (await readPath(join(folder, test), opener, testReadOptions(trainData.train, options)));

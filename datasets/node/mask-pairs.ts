@@ -21,7 +21,7 @@ export interface MaskPair {
 }
 
 /** Whether a folder's subfolders are one of images and one of masks, which would otherwise pass for two classes. */
-export const areImageAndMaskFolders = (names: readonly string[]) =>
+const areImageAndMaskFolders = (names: readonly string[]) =>
   names.length === 2 && /^images,masks$/i.test(String(names.toSorted()));
 
 /** An image and its mask have the same `key`: their path without the words that say which is which. */
@@ -97,4 +97,10 @@ export async function findMaskPairs(folder: string, { unlabelled, missing }: Rea
       `The test images are drawn at random from the subfolders of ${folder}. If each is one patient or scene, sort them into train and test folders, or the metrics may be too good.`,
     );
   return { train, test, warnings };
+}
+
+/** For a job that names no task, which would take `images` and `masks` for two classes. */
+export function refuseMaskFolders(folder: string, subfolders: readonly string[]): void {
+  if (areImageAndMaskFolders(subfolders))
+    throw inputError(`${folder} holds images and masks. To train on those, set data.task to segmentation.`);
 }

@@ -121,7 +121,7 @@ async function readPairs(
 }
 
 /** Reads a folder of images and their masks, with its test split. */
-export async function readMaskFolder(folder: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
+export async function readFolder(folder: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
   const pairs = await findMaskPairs(folder, options);
   const reader = new MaskReader(opener, options);
   const train = await readPairs(folder, pairs.train, reader, opener, options);

@@ -1,10 +1,11 @@
 import { crossEntropy } from '../../kernels/graph/functions.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
+import { unknownLabelMessage } from '../label-sets.js';
 import { auc, macroF1, type Score } from '../metrics.js';
-import { type DataSchema, unknownLabelMessage } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
 import { normalizeLabel } from '../tables/cells.js';
 import { balanceExclusiveClasses, softmaxCrossEntropy } from './cross-entropy.js';
+import type { LabelSchema } from './label-inputs.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 
 function scoreLogits({ shape: [rows, width], data }: HostTensor, { labels }: EncodedLabels): Score {
@@ -29,16 +30,18 @@ function scoreLogits({ shape: [rows, width], data }: HostTensor, { labels }: Enc
   };
 }
 
-const indexClasses = ({ classes }: DataSchema) =>
+const indexClasses = ({ classes }: Pick<LabelSchema, 'classes'>) =>
   new Map(classes.map((label, index) => [normalizeLabel(label), index]));
 
 /** Each row has one of the schema's classes, and the model gives a logit for each class. */
-export const classification: SupervisedObjective = {
+export const classification: SupervisedObjective<'classification'> = {
   name: 'classification',
   labelType: 'int32',
   hasAccuracy: true,
   describe: ({ classes }) => `${classes.length} classes`,
   countOutputs: ({ classes }) => classes.length || 1,
+  hasExclusiveClasses: true,
+  problemType: 'single_label_classification',
 
   createLabelCheck(schema) {
     const indices = indexClasses(schema);

@@ -1,23 +1,36 @@
 import { countElements, float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
-import type { DataSchema } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
 import { classification } from './classification.js';
+import type { LabelOptions, LabelSchema } from './label-inputs.js';
 import { multilabel } from './multilabel.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 import { regression } from './regression.js';
 import { segmentation } from './segmentation.js';
 
-export const OBJECTIVES: readonly SupervisedObjective[] = [classification, regression, multilabel, segmentation];
+/** The one list of objectives. Other code asks an objective for what it needs, and never tests which one it has. */
+const OBJECTIVE_LIST = [classification, regression, multilabel, segmentation] as const;
+
+export type ObjectiveName = (typeof OBJECTIVE_LIST)[number]['name'];
+
+export const OBJECTIVES: readonly SupervisedObjective<ObjectiveName>[] = OBJECTIVE_LIST;
+
+/** What `data.task` may name, beside `auto`. */
+export const OBJECTIVE_NAMES = OBJECTIVES.map(({ name }) => name);
+
+/** The objective that a job's `data` names or implies. It has none if the labels are to decide. */
+export const findObjective = (data: Partial<LabelOptions> & { readonly task?: string }) =>
+  OBJECTIVES.find(({ name }) => name === data.task) ??
+  OBJECTIVES.find(({ dataKeys }) => dataKeys?.some((key) => data[key] !== undefined));
 
 /**
  * The objective of a schema, or of labels that were encoded by one. The schemas of classification and regression name
  * none, so that they stay as released clients and stored models have them.
  */
 export function getObjective(
-  owner: Pick<DataSchema, 'target'> & Pick<EncodedLabels, 'objective' | 'unit'>,
-): SupervisedObjective {
+  owner: Pick<LabelSchema, 'target'> & Pick<EncodedLabels, 'objective' | 'unit'>,
+): SupervisedObjective<ObjectiveName> {
   const name = owner.objective ?? (owner.target || owner.unit ? 'regression' : 'classification');
-  return OBJECTIVES.find((objective) => objective.name === name) as SupervisedObjective;
+  return findObjective({ task: name }) as SupervisedObjective<ObjectiveName>;
 }
 
 /** Scores a model's `outputs`, which are `[rows, outputs]`. */

@@ -1,6 +1,5 @@
 import type * as z from 'zod';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { ObjectiveName } from './names.js';
 
 /**
  * `outputs` are `[batch, outputs]`: logits, or in regression one value. `labels` are `[batch]`: class indices, or in
@@ -13,8 +12,8 @@ export type Loss = (outputs: Tensor, labels: Tensor) => Tensor;
 /** A classifier's loss that a job can name in `train.loss`. */
 export interface LossDefinition<Options = unknown> {
   readonly name: string;
-  /** If it suits only one kind of label. A job with the other kind is then refused. */
-  readonly objective?: ObjectiveName;
+  /** The `data.task` that it suits, if it suits only one. A job with another is then refused. */
+  readonly objective?: string;
   /** The keys that a job may give beside the name. Use a strict object with defaults. */
   readonly options?: z.ZodType<Options>;
   /** A `Loss`, which is also given the options. */

@@ -1,13 +1,16 @@
 import { mean, range, total } from '../../shared/math.js';
+import { SettingError } from '../../shared/settings.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
-import { normalizeTag, parseLabelSet } from '../label-sets.js';
+import { countClasses, normalizeTag, parseLabelSet } from '../label-sets.js';
 import { auc } from '../metrics.js';
-import type { DataSchema } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
+import { normalizeCategory } from '../tables/cells.js';
+import { parseLabelList } from '../tables/label-lists.js';
 import { balanceIndependentLabels, type LossControls, sigmoidCrossEntropy } from './cross-entropy.js';
 import { estimateFraction, toIntervalMetrics } from './intervals.js';
+import type { LabelOptions, LabelSchema, RowLabels } from './label-inputs.js';
 import type { Loss } from './loss.js';
-import type { EncodedLabels, SupervisedObjective } from './objective.js';
+import type { EncodedLabels, LabelSetReader, SupervisedObjective } from './objective.js';
 import { computeAreas, findScoreBin, SCORE_BINS } from './score-histogram.js';
 import {
   type BinaryOptions,
@@ -63,13 +66,70 @@ function computeMacroAuc({ shape: [rows, width], data }: HostTensor, targets: In
   return averageOverLabels(width, (label) => auc(getColumn(targets, label), getColumn(data, label)));
 }
 
+function checkOptions({ label, labels, labelColumns, labelSeparator }: LabelOptions): void {
+  if (labelColumns && (label || labelSeparator))
+    throw new SettingError(
+      ['data', 'labelColumns'],
+      'data.label and data.labelSeparator are for a single column. Remove them.',
+    );
+  if (labelColumns && labels && String(labels) !== String(labelColumns))
+    throw new SettingError(['data', 'labels'], 'the labels are those of data.labelColumns. Remove it.');
+  if (labels && new Set(labels.map(normalizeCategory)).size < labels.length)
+    throw new SettingError(['data', 'labels'], 'two differ only in letter case, which does not tell tags apart.');
+}
+
+/**
+ * Tags that the job does not declare are free text, and so are withheld as a column's categories are: unless `minCount`
+ * entities have them. With no entities, each row is one.
+ */
+function listRareTags({ labels, entities }: RowLabels, { labels: declared, minCount }: LabelOptions): string[] {
+  if (declared) return [];
+  const holders = new Map<string, Set<string | number>>();
+  for (const [row, label] of labels.entries()) {
+    for (const name of parseLabelSet(label)) {
+      const known = holders.get(normalizeTag(name)) ?? new Set();
+      if (known.size < minCount) holders.set(normalizeTag(name), known.add(entities?.[row] ?? row));
+    }
+  }
+  return [...countClasses(labels).keys()].filter((name) => (holders.get(normalizeTag(name))?.size ?? 0) < minCount);
+}
+
+const tags: LabelSetReader = {
+  parseCell: (cell, { labelSeparator }) => parseLabelList(cell, labelSeparator),
+  parseImageExample({ label }, _, { labelSeparator }) {
+    if (label === undefined) return { problem: 'it has no "label"' };
+    const parsed = parseLabelList(label, labelSeparator);
+    return 'problem' in parsed ? { problem: `in "label", ${parsed.problem.slice(0, -1)}` } : parsed;
+  },
+  listReportedClasses(train, allLabels, options) {
+    const rare = new Set(listRareTags(train, options));
+    // A tag that only test rows have is as rare as can be.
+    return [...countClasses(options.labels ? allLabels : train.labels).keys()].filter((name) => !rare.has(name));
+  },
+  listRareClasses: listRareTags,
+  listIgnoredClasses(labels, { classes }) {
+    const known = new Set(classes.map(normalizeTag));
+    return [...countClasses(labels).keys()].filter((name) => !known.has(normalizeTag(name)));
+  },
+  tooFewClassesMessage:
+    'Fewer than two labels recur in enough rows of a site. Check data.label and data.labelSeparator, or list them in data.labels.',
+};
+
 /** Each row has any number of the schema's classes, and the model gives a logit for each class. */
-export const multilabel: SupervisedObjective = {
+export const multilabel: SupervisedObjective<'multilabel'> = {
   name: 'multilabel',
   labelType: 'float32',
   hasAccuracy: false,
   describe: ({ classes }) => `any of ${classes.length} labels`,
   countOutputs: ({ classes }) => classes.length,
+  hasExclusiveClasses: false,
+  problemType: 'multi_label_classification',
+
+  dataKeys: ['labelColumns', 'labelSeparator'],
+  checkOptions,
+  labelSets: tags,
+  // Rare tags are no classes, and a job that listed the others would refuse the rows that have them.
+  suggestLabels: ({ classes }, declared) => (declared ? classes : []),
 
   // A label that the run lacks, such as a rare one, leaves the row's other labels as good as before.
   createLabelCheck: () => () => undefined,
@@ -111,6 +171,7 @@ export const multilabel: SupervisedObjective = {
       ...(!Number.isNaN(macroAuc) && { auc: macroAuc }),
     };
   },
+  createScorer,
 
   activate: (logits) => logits.sigmoid(),
   decode: (probabilities, { classes }) => ({ labels: classes.filter((_, index) => probabilities[index] > 0.5) }),
@@ -121,10 +182,7 @@ export const multilabel: SupervisedObjective = {
 };
 
 /** Scores logits through three counts and two histograms of scores for each label. */
-export function createMultilabelScorer(
-  { classes: { length: width } }: DataSchema,
-  options: BinaryOptions,
-): PooledScorer {
+function createScorer({ classes: { length: width } }: LabelSchema, options: BinaryOptions): PooledScorer {
   refuseBinaryOptions(options, 'a row may have several labels');
   const counts = { length: width, isCount: true };
   const histograms = { length: width * BINS, isCount: true, isSensitive: true };

@@ -1,18 +1,20 @@
 import { meanSquaredError } from '../../kernels/graph/functions.js';
 import { mean, range } from '../../shared/math.js';
-import type { DataSchema } from '../schema.js';
 import { BATCH } from '../symbolic-batch-size.js';
+import type { LabelSchema } from './label-inputs.js';
 import type { SupervisedObjective } from './objective.js';
 
-const getScaling = ({ target }: DataSchema) => target ?? { mean: 0, deviation: 1 };
+const getScaling = ({ target }: LabelSchema) => target ?? { mean: 0, deviation: 1 };
 
 /** Each row's label is a number, which the model's one output predicts in standardised form. */
-export const regression: SupervisedObjective = {
+export const regression: SupervisedObjective<'regression'> = {
   name: 'regression',
   labelType: 'float32',
   hasAccuracy: false,
   describe: () => 'regression',
   countOutputs: () => 1,
+  hasExclusiveClasses: false,
+  problemType: 'regression',
 
   createLabelCheck: () => (label) =>
     Number.isFinite(Number(label)) ? undefined : `its label "${label}" is not a number`,
@@ -24,7 +26,7 @@ export const regression: SupervisedObjective = {
       labels: Float32Array.from(rows.labels, (label) => standardize(label, 0)),
       unit: scaling.deviation,
     };
-    if (rows.kind !== 'table' || !rows.windows || !schema.reading?.window?.horizon) return encoded;
+    if (!rows.origins || !rows.windows || !schema.reading?.window?.horizon) return encoded;
     const { labelAt } = rows.windows;
     return {
       ...encoded,

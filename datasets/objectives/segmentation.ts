@@ -3,14 +3,15 @@ import { crossEntropy, oneHot } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { inputError } from '../../shared/errors.js';
 import { argmax, mean, range } from '../../shared/math.js';
-import type { HostTensor } from '../../shared/tensor/tensor.js';
-import { parseLabelSet } from '../label-sets.js';
-import { IGNORED_PIXEL, writeMask } from '../masks.js';
-import { type DataSchema, unknownLabelMessage } from '../schema.js';
+import { isList } from '../../shared/objects.js';
+import { countElements, type HostTensor } from '../../shared/tensor/tensor.js';
+import { countClasses, parseLabelSet, unknownLabelMessage } from '../label-sets.js';
+import { encodeRuns, IGNORED_PIXEL, MAX_MASK_CLASSES, writeMask } from '../masks.js';
 import { BATCH } from '../symbolic-batch-size.js';
 import { type LossControls, softmaxCrossEntropy } from './cross-entropy.js';
+import type { LabelSchema } from './label-inputs.js';
 import type { Loss } from './loss.js';
-import type { SupervisedObjective } from './objective.js';
+import type { LabelSetReader, SupervisedObjective } from './objective.js';
 import { type BinaryOptions, type PooledScorer, refuseBinaryOptions, sumValues, type TestSums } from './test-sums.js';
 
 const COUNTS = ['labelledArea', 'predictedArea', 'correctArea'] as const;
@@ -82,20 +83,59 @@ function scoreAreas({ labelledArea, predictedArea, correctArea }: TestSums) {
   };
 }
 
+/** An image's label lists the classes that occur in its mask. */
+const maskClasses: LabelSetReader = {
+  parseImageExample({ mask: values }, shape, { masks: { ignore = IGNORED_PIXEL } = {} }) {
+    const pixels = countElements(shape.slice(1));
+    const isClass = (value: unknown) =>
+      value === ignore || (Number.isInteger(value) && (value as number) >= 0 && (value as number) < MAX_MASK_CLASSES);
+    if (!isList(values) || values.length !== pixels || !Array.from(values).every(isClass))
+      return {
+        problem: `its "mask" must list a class from 0 to ${MAX_MASK_CLASSES - 1} for each of its ${pixels} pixels`,
+      };
+    const mask = encodeRuns(values as ArrayLike<number>, ignore);
+    return { labels: mask.classes, mask };
+  },
+  listReportedClasses: (_, allLabels) => [...countClasses(allLabels).keys()],
+  maxClasses: MAX_MASK_CLASSES,
+  tooFewClassesMessage:
+    'The masks have fewer than two values, so there is nothing to learn. Their transparency is not read.',
+};
+
+const getOutputShape = ({ classes, shape }: LabelSchema) => [classes.length, ...shape.slice(1)];
+
 /** Each pixel has one of the schema's classes, and the model gives `[classes, height, width]` logits for each image. */
-export const segmentation: SupervisedObjective = {
+export const segmentation: SupervisedObjective<'segmentation'> = {
   name: 'segmentation',
   labelType: 'int32',
   hasAccuracy: false,
   describe: ({ classes }) => `segmentation into ${classes.length} classes`,
   countOutputs: ({ classes, shape: [, height, width] }) => classes.length * height * width,
+  describeOutputs(schema) {
+    const shape = getOutputShape(schema);
+    return `masks of ${shape[0]} classes need [${shape}], which are ${countElements(shape)}`;
+  },
+  hasExclusiveClasses: true,
+  isPerPixel: true,
+
+  dataKeys: ['masks'],
+  folderFormat: { reader: 'masks', examples: 'images with masks', files: 'images and masks' },
+  labelSets: maskClasses,
+  // The classes say what a mask's value 255 stands for.
+  listLabelsToRead: ({ classes }) => [...classes],
+  suggestedSettings: {
+    rounds: 20,
+    method: 'fedavg',
+    model: 'unet',
+    train: { epochs: 2, batchSize: 4, optimizer: { name: 'adam', lr: 0.003 } },
+  },
 
   createLabelCheck: (schema) => (label) => {
     const unknown = parseLabelSet(label).find((name) => !schema.classes.includes(name));
     return unknown && unknownLabelMessage(unknown, schema);
   },
   encodeLabels(rows, { classes, shape }) {
-    const masks = rows.kind === 'table' ? undefined : rows.masks;
+    const { masks } = rows;
     if (!masks && rows.labels.some(Boolean)) throw inputError(`${rows.source} has no masks, which segmentation needs.`);
     return {
       labels: new Int32Array(0),
@@ -115,6 +155,9 @@ export const segmentation: SupervisedObjective = {
     const loss = mean(range(rows).map((row) => summaries.data[row * width]));
     return Number.isNaN(accuracy) ? { loss } : { accuracy, loss, macroF1 };
   },
+  createScorer,
+  testSumsDisclosure:
+    'Evaluation sends three areas for each class, summed over the test images: labelled, predicted and both. No mask leaves.',
 
   activate: (outputs, { classes }) =>
     outputs.reshape([outputs.shape[0], classes.length, -1]).transpose().softmax().transpose().reshape(outputs.shape),
@@ -134,7 +177,7 @@ export const segmentation: SupervisedObjective = {
 };
 
 /** Scores masks through three areas for each class. */
-export function createSegmentationScorer({ classes }: DataSchema, options: BinaryOptions): PooledScorer {
+function createScorer({ classes }: LabelSchema, options: BinaryOptions): PooledScorer {
   refuseBinaryOptions(options, 'the job is a segmentation');
   return {
     specs: Object.fromEntries(COUNTS.map((name) => [name, { length: classes.length }])),

@@ -1,6 +1,6 @@
 import { SettingError } from '../../shared/settings.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
-import type { EncodedLabels } from './objective.js';
+import type { EncodedLabels } from './encoded-labels.js';
 
 /** By name, sums over test rows. Those of several sets of rows add up to those of all the rows together. */
 export type TestSums = Readonly<Record<string, Float64Array>>;

@@ -1,14 +1,12 @@
 import { inputError } from '../../shared/errors.js';
-import { isRecord } from '../../shared/objects.js';
+import { isList, isRecord } from '../../shared/objects.js';
+import { findObjective } from '../objectives/index.js';
 import type { ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from './cells.js';
 import { TableBuilder, type TableLayout } from './table-builder.js';
 import type { TableRows } from './table-types.js';
 
 const MAX_DEPTH = 8;
-
-export const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
 /**
  * A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`.
@@ -17,13 +15,14 @@ export const isList = (value: unknown): value is ArrayLike<unknown> =>
 export function flattenRecord(
   record: object,
   isIgnored: (name: string) => boolean,
-  { task, label }: Partial<ReadOptions> = {},
+  options: Partial<ReadOptions> = {},
 ): Map<string, unknown> {
+  const listColumn = findObjective(options)?.labelSets?.parseCell && normalizeColumnName(options.label || 'label');
   const cells = new Map<string, unknown>();
   const visit = (name: string, value: unknown, depth: number): void => {
     const nested = typeof value === 'object' && depth < MAX_DEPTH && !(value instanceof Date);
     if (nested && isIgnored(name)) return;
-    const isLabelList = task === 'multilabel' && normalizeColumnName(name) === normalizeColumnName(label || 'label');
+    const isLabelList = listColumn !== undefined && normalizeColumnName(name) === listColumn;
     if (nested && isList(value) && !isLabelList) {
       for (let i = 0; i < value.length; i++) visit(`${name}${depth > 1 ? '.' : ''}${i + 1}`, value[i], depth + 1);
     } else if (nested && isRecord(value) && !isLabelList) {

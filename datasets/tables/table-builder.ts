@@ -2,6 +2,8 @@ import { CoveyError, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import { formatLabelSet, parseLabelSet } from '../label-sets.js';
+import { findObjective } from '../objectives/index.js';
+import type { LabelSetReader } from '../objectives/objective.js';
 import { type ColumnType, createTypeLookup, type ReadOptions } from '../read-options.js';
 import {
   createMissingPredicate,
@@ -18,7 +20,6 @@ import { ColumnStore, growArray, type TableCell } from './column-store.js';
 import { ContractCheck, describeUndeclaredLabel } from './contract-check.js';
 import { createDateParser } from './dates.js';
 import { findIdentifierKind } from './identifiers.js';
-import { parseLabelList } from './label-lists.js';
 import { NumberSpellings } from './number-spellings.js';
 import { FEW_CLASSES, type TableRows } from './table-types.js';
 import { createTimeParser } from './time-column.js';
@@ -55,6 +56,7 @@ export class TableBuilder {
   readonly #declaredLabels: ReadonlySet<string> | undefined;
   /** Set for a file whose job declares its columns or labels. A bad cell then does not end the reading. */
   readonly #contract: ContractCheck | undefined;
+  readonly #labelSets: LabelSetReader | undefined;
   readonly #labels: string[] = [];
   readonly #groups: string[] = [];
   readonly #entities: string[] = [];
@@ -66,8 +68,10 @@ export class TableBuilder {
     private readonly layout: TableLayout,
     private readonly options: ReadOptions,
   ) {
-    if (options.task === 'segmentation')
-      throw inputError(`${layout.where}: this is a table, and segmentation needs images with masks.`);
+    const { folderFormat, labelSets } = findObjective(options) ?? {};
+    if (folderFormat)
+      throw inputError(`${layout.where}: this is a table, and ${options.task} needs ${folderFormat.examples}.`);
+    this.#labelSets = labelSets;
     this.#parseTimeCell = createTimeParser(layout.mark, options.dayFirst);
     this.#roles = assignColumnRoles(layout.names, options, layout.where);
     this.#stores = this.#roles.features.map(({ name }) => new ColumnStore(name));
@@ -127,7 +131,7 @@ export class TableBuilder {
     if (groupName === '')
       throw this.#cellError(rowNumber, group as number, 'the value is missing, so the row belongs to no client.');
     if (label !== undefined && labelText) {
-      const classes = this.options.task === 'multilabel' ? parseLabelSet(labelText) : [labelText];
+      const classes = this.#labelSets ? parseLabelSet(labelText) : [labelText];
       for (const name of classes) this.#checkDeclaredLabel(name, label, rowNumber);
     }
     validateLabel?.(labelText as string);
@@ -185,7 +189,7 @@ export class TableBuilder {
   #missingValueError(row: readonly unknown[], position: number, rowNumber: number) {
     const marker = typeof row[position] === 'string' && row[position].trim();
     const hint = marker ? ` If "${marker}" is a value, set data.missingValues to a list without it.` : '';
-    const isTagList = this.options.task === 'multilabel' && position === this.#roles.label;
+    const isTagList = this.#labelSets && position === this.#roles.label;
     const blankHint = isTagList ? ' If no label applies, leave the cell blank.' : '';
     return this.#cellError(
       rowNumber,
@@ -288,14 +292,14 @@ export class TableBuilder {
   /** What a row has in its one label column. In a time series, a row with no label is still a step of other windows. */
   #parseLabelOf(row: readonly unknown[], rowNumber: number): string | undefined {
     const { label: position } = this.#roles;
-    const { task, labelSeparator, window, missing } = this.options;
+    const { window, missing } = this.options;
     if (position === undefined) return '';
     const value = row[position];
     const fallback = window && missing === 'fill' ? '' : undefined;
-    if (task !== 'multilabel') return this.#parseLabel(value, position, rowNumber) ?? fallback;
+    if (!this.#labelSets?.parseCell) return this.#parseLabel(value, position, rowNumber) ?? fallback;
     const marker = typeof value === 'string' || Number.isNaN(value) ? normalizeText(String(value)) : '';
     if (marker && this.#isMissing(marker)) return fallback;
-    const parsed = parseLabelList(value, labelSeparator);
+    const parsed = this.#labelSets.parseCell(value, this.options);
     if ('labels' in parsed) return formatLabelSet(parsed.labels);
     throw this.#cellError(rowNumber, position, parsed.problem);
   }
@@ -332,7 +336,7 @@ export class TableBuilder {
     const labels = this.#labels;
     const isNonNumeric = (label: string) => !Number.isFinite(Number(label));
     const row = labels.findIndex(isNonNumeric);
-    if (row < 0 || task === 'classification' || task === 'multilabel') return;
+    if (row < 0 || task === 'classification' || this.#labelSets) return;
     const numbers = labels.filter((label) => !isNonNumeric(label));
     if (task === 'auto' && (2 * numbers.length < labels.length || new Set(numbers).size <= FEW_CLASSES)) return;
     const advice = 'Correct it, or set data.task to classification.';

@@ -5,9 +5,9 @@ import {
 } from '../../datasets/column-warnings.js';
 import { createLabelCheck, type Examples, encodeRows } from '../../datasets/encoding.js';
 import { ExampleCollector } from '../../datasets/example-collector.js';
-import { hasLabelSets, toRarestClasses } from '../../datasets/label-sets.js';
+import { toRarestClasses } from '../../datasets/label-sets.js';
 import { findAbsentNames } from '../../datasets/layouts.js';
-import { getObjective } from '../../datasets/objectives/index.js';
+import { findObjective, getObjective } from '../../datasets/objectives/index.js';
 import { toDeciles } from '../../datasets/partition.js';
 import type { Rows } from '../../datasets/rows.js';
 import { type DataSchema, findSchemaMismatch, findUnknownLabels } from '../../datasets/schema.js';
@@ -38,7 +38,7 @@ function sampleExamples(data: Examples, count: number, random: SeededRandom): Ex
 /** One class for each row, which a skewed partition goes by. */
 function toPartitionClasses(job: Job, { labels }: Rows): readonly string[] {
   const { task } = getReadOptions(job);
-  if (hasLabelSets(task)) return toRarestClasses(labels);
+  if (findObjective({ task })?.labelSets) return toRarestClasses(labels);
   return areContinuousLabels(labels, task) ? toDeciles(labels) : labels;
 }
 

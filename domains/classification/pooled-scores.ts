@@ -2,10 +2,7 @@ import type { Examples } from '../../datasets/encoding.js';
 import type { Score } from '../../datasets/metrics.js';
 import { createClassificationScorer } from '../../datasets/objectives/classification-sums.js';
 import { getObjective, scoreOutputs } from '../../datasets/objectives/index.js';
-import { createMultilabelScorer } from '../../datasets/objectives/multilabel.js';
-import type { ObjectiveName } from '../../datasets/objectives/names.js';
 import { createRegressionScorer } from '../../datasets/objectives/regression-sums.js';
-import { createSegmentationScorer } from '../../datasets/objectives/segmentation.js';
 import type { BinaryOptions, PooledScorer, TestScores, TestTotals } from '../../datasets/objectives/test-sums.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import type { Compute } from '../../kernels/engine.js';
@@ -14,17 +11,12 @@ import { pickBy } from '../../shared/objects.js';
 import { allFinite, type Tensors } from '../../shared/tensor/tensor.js';
 import { computeOutputs } from './frozen-features.js';
 
-/** The scorers are no part of their objectives, which a browser loads before it knows the job. */
-const SCORERS: Record<ObjectiveName, (schema: DataSchema, options: BinaryOptions) => PooledScorer> = {
-  classification: createClassificationScorer,
-  regression: createRegressionScorer,
-  multilabel: createMultilabelScorer,
-  segmentation: createSegmentationScorer,
-};
-
 /** Throws if the options do not suit the schema's labels. */
-export const createPooledScorer = (schema: DataSchema, options: BinaryOptions): PooledScorer =>
-  SCORERS[getObjective(schema).name](schema, options);
+export function createPooledScorer(schema: DataSchema, options: BinaryOptions): PooledScorer {
+  const { name, createScorer } = getObjective(schema);
+  if (createScorer) return createScorer(schema, options);
+  return (name === 'regression' ? createRegressionScorer : createClassificationScorer)(schema, options);
+}
 
 export const toTotals = ({ accuracy = 0, loss }: Score, rows: number): TestTotals => ({
   rows,

@@ -1,3 +1,4 @@
+import { findObjective } from '../../datasets/objectives/index.js';
 import { pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
@@ -77,10 +78,8 @@ function listOwnFields({ task }: ReplyPipeline, pipelines: RunProtections['pipel
 function describeTestSums({ data }: Job, pipelines: RunProtections['pipelines']): string | undefined {
   const pooled = [...pipelines.values()].find(({ task, withheld }) => task.plainTask && !withheld);
   if (!pooled) return undefined;
-  if (data.task === 'segmentation' || data.masks) {
-    const seen = pooled.masking ? ' The server sees only their sum over clients.' : '';
-    return `Evaluation sends three areas for each class, summed over the test images: labelled, predicted and both. No mask leaves.${seen}`;
-  }
+  const own = findObjective(data)?.testSumsDisclosure;
+  if (own) return pooled.masking ? `${own} The server sees only their sum over clients.` : own;
   const isRegression = !Object.hasOwn(pooled.fields, 'labelCounts');
   const general = isRegression ? 'sums of the errors' : 'counts of the labels and the predictions';
   const sensitive = isRegression ? 'sums of the labels' : "histograms of the model's scores";

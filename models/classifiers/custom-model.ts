@@ -1,5 +1,4 @@
-import { getObjective } from '../../datasets/objectives/index.js';
-import type { ObjectiveName } from '../../datasets/objectives/names.js';
+import { getObjective, type ObjectiveName } from '../../datasets/objectives/index.js';
 import { concat } from '../../kernels/graph/functions.js';
 import { inputError } from '../../shared/errors.js';
 import { countElements } from '../../shared/tensor/tensor.js';
@@ -31,10 +30,11 @@ export interface ModelDefinition {
 export const defineModel = (definition: ModelDefinition) => definition;
 
 function describeNeededOutputs(data: ClassifierSchema): string {
-  const { objective, classes, shape } = data;
-  if (objective === 'segmentation')
-    return `masks of ${classes.length} classes need [${[classes.length, ...shape.slice(1)]}], which are ${countOutputs(data)}`;
-  return classes.length > 0 ? `the data has ${classes.length} classes` : 'regression needs one';
+  const { length } = data.classes;
+  return (
+    getObjective(data).describeOutputs?.(data) ??
+    (length > 0 ? `the data has ${length} classes` : 'regression needs one')
+  );
 }
 
 /** Fits a network that was built without seeing the data to the schema: reshapes its input and checks its outputs. */
@@ -55,7 +55,7 @@ export function adaptToSchema(
   }
   const classes = data.classes.length;
   const needed = countOutputs(data);
-  const oneLogit = classes === 2 && data.objective !== 'multilabel' && 2 * outputs === needed;
+  const oneLogit = classes === 2 && getObjective(data).hasExclusiveClasses && 2 * outputs === needed;
   const takesSpareOutputs = classes > 0 && !data.objective;
   if (!oneLogit && (takesSpareOutputs ? outputs < needed : outputs !== needed))
     throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${describeNeededOutputs(data)}.`);

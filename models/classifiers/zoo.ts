@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { getObjective } from '../../datasets/objectives/index.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { namedChoice, SettingError } from '../../shared/settings.js';
 import { countElements, type TensorSpecs } from '../../shared/tensor/tensor.js';
@@ -115,7 +116,7 @@ function buildBuiltIn(
 ): ClassifierNetwork {
   const inputs = countElements(schema.shape);
   const classes = countOutputs(schema);
-  if ((options.name === 'unet') !== (schema.objective === 'segmentation'))
+  if ((options.name === 'unet') !== Boolean(getObjective(schema).isPerPixel))
     throw inputError(
       options.name === 'unet'
         ? 'model.name: "unet" needs images with masks. Set data.task to segmentation.'
@@ -256,13 +257,9 @@ export function buildClassifier(
 }
 
 /** What `model: auto` builds. */
-function chooseArchitecture({
-  kind,
-  shape,
-  columns,
-  objective,
-}: ClassifierSchema): 'lenet' | 'linear' | 'mlp' | 'unet' {
-  if (objective === 'segmentation') return 'unet';
+function chooseArchitecture(schema: ClassifierSchema): 'lenet' | 'linear' | 'mlp' | 'unet' {
+  const { kind, shape, columns } = schema;
+  if (getObjective(schema).isPerPixel) return 'unet';
   if (kind === 'image' && shape.slice(1).every((side) => side >= MIN_LENET_SIDE)) return 'lenet';
   if (kind === 'text' || columns?.some(({ type }) => type === 'text')) return 'linear';
   return 'mlp';

@@ -1,5 +1,6 @@
 // From a checkpoint in an asset store to a job's classifier.
 
+import { getObjective } from '../../datasets/objectives/index.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { CoveyError } from '../../shared/errors.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
@@ -82,7 +83,7 @@ function buildClassifier(
   const { manifest, mapped } = checkpoint;
   const options = resolveFinetuning({ ...written, checkpoint: manifest });
   const { lora, imageSize, dropout } = options;
-  if (schema.objective === 'segmentation')
+  if (getObjective(schema).isPerPixel)
     throw new SettingError(
       ['model'],
       `${manifest.name} gives one answer for a whole image, and masks need one a pixel.`,

@@ -83,6 +83,7 @@ def _to_array(values: Any) -> np.ndarray:
 
 def check_supported(job: dict[str, Any]) -> None:
     method, privacy, compression = job["method"]["name"], job["privacy"], job["compression"]["name"]
+    data, described_tasks = job["data"], ("regression", "multilabel", "segmentation")
     needs = {
         f'the method "{method}" (it has {", ".join(METHOD_VERSIONS)})': method not in METHOD_VERSIONS,
         "exploration among clients": "explore" in job["method"],
@@ -90,11 +91,12 @@ def check_supported(job: dict[str, Any]) -> None:
         "differential privacy": "dp" in privacy,
         f'"{compression}" compression': compression != "none",
         "frozen tensors": "freeze" in job["train"],
-        "validation rows": "validationFraction" in job["data"],
-        "regression": job["data"]["task"] == "regression",
-        "several labels a row": job["data"]["task"] == "multilabel" or "labelColumns" in job["data"],
-        "segmentation": job["data"]["task"] == "segmentation" or "masks" in job["data"],
-        "time series": "window" in job["data"],
+        "validation rows": "validationFraction" in data,
+        f'the task "{data["task"]}"': data["task"] not in ("auto", "classification", *described_tasks),
+        "regression": data["task"] == "regression",
+        "several labels a row": data["task"] == "multilabel" or "labelColumns" in data or "labelSeparator" in data,
+        "segmentation": data["task"] == "segmentation" or "masks" in data,
+        "time series": "window" in data,
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
         "ranking models": job["model"]["name"] in RANKERS,
     }

@@ -45,14 +45,8 @@ export async function mergeEncoder(saved: SavedClassifier): Promise<SavedClassif
 }
 
 function describeHead(schema: DataSchema) {
-  const { name } = getObjective(schema);
-  const problemTypes: Record<string, string> = {
-    classification: 'single_label_classification',
-    multilabel: 'multi_label_classification',
-    regression: 'regression',
-  };
   const labels = schema.classes.length > 0 ? schema.classes : [schema.reading?.label || 'value'];
-  return { labels, problemType: problemTypes[name] };
+  return { labels, problemType: getObjective(schema).problemType };
 }
 
 function listUsageNotes(library: string, { target }: DataSchema): string[] {

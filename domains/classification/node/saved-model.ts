@@ -22,7 +22,7 @@ export async function predictFile(engine: Engine, modelPath: string, request: Pr
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
   const saved = await readSavedClassifier(modelPath, request.encoder);
   const { schema } = saved;
-  const givesMasks = schema.objective === 'segmentation';
+  const givesMasks = getObjective(schema).isPerPixel;
   if (givesMasks && (!out || withProbabilities))
     throw inputError(`${modelPath} predicts masks. Name a folder for them with --out, and leave out --probabilities.`);
   if (out && !givesMasks)

@@ -10,7 +10,7 @@ import { findPoolingFolder } from './pooling-folder.js';
 export interface HeadDescription {
   readonly labels: readonly string[];
   /** transformers' name for the objective. */
-  readonly problemType: string;
+  readonly problemType?: string;
 }
 
 function buildConfig({ checkpoint, network }: Encoder, { labels, problemType }: HeadDescription) {
