@@ -2,12 +2,7 @@ import { type Fields, refuse } from '../../federation/fields.js';
 import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
 import { buildStageFields, type SecAggMessage, type SecAggStage } from '../../federation/secure/messages.js';
 import type { ThreatModel } from '../../federation/secure/parameters.js';
-import {
-  advanceClient,
-  buildAnswer,
-  type SecAggClientContext,
-  type SecAggClientState,
-} from '../../federation/secure/secagg-client.js';
+import type { SecAggClientContext, SecAggClientState } from '../../federation/secure/secagg-client.js';
 import { decodeRequest, encodeReply } from '../../federation/wire.js';
 import type { Assignment } from '../../protos/messages.js';
 import { loadSodium } from '../../shared/sodium.js';
@@ -27,6 +22,8 @@ export async function answerSecAggStage(
   if (!Object.hasOwn(stages, stage)) throw refuse('a secure sum has no such stage');
   const fields: Record<'request' | 'reply', Fields> = stages[stage as SecAggStage];
   const message = { stage, ...decodeRequest(fields.request, request) } as SecAggMessage;
+  // A browser fetches the protocol, as it does libsodium, only for a job that needs it.
+  const { advanceClient, buildAnswer } = await import('../../federation/secure/secagg-client.js');
   const context: SecAggClientContext = {
     sodium: await loadSodium(),
     id,
