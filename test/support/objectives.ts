@@ -57,6 +57,16 @@ export const OBJECTIVE_CASES = {
     },
     createExamples: (seed) => wave(80, seed),
   },
+  trend: {
+    job: {
+      rounds: 3,
+      model: 'linear',
+      data: { label: 'trend', window: { time: 'step', length: 2, horizon: 0 } },
+      train: { ...train, optimizer: { lr: 0.5 } },
+    },
+    createExamples: (seed) =>
+      wave(80, seed).map((row) => ({ ...row, trend: (row.step + 1) % 8 < 4 ? 'rising' : 'falling' })),
+  },
 };
 
 /** Joins a server as a site that has a case's examples. */
