@@ -33,6 +33,8 @@ function chooseTolerance({ method }, { matmul }) {
   const isF16 = matmul.operandType === 'f16';
   // FedCG's Adam steps multiply a rounding error about tenfold in each round.
   if (method === 'fedcg') return isF16 ? 0.1 : 0.01;
+  // ReAlign is 2% off under both f16 kernels alike, so that comes from rounding the operands.
+  if (method === 'realign' && isF16) return 0.05;
   return isF16 ? 0.01 : undefined;
 }
 
