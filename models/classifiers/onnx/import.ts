@@ -183,8 +183,11 @@ function traceGraph(
     return roles.has(name) ? pass.get(name) : makeConstant(pass.trace, stored.data, stored.shape, stored.dtype);
   };
   for (const node of nodes) {
-    for (const [i, value] of traceNode(node, read, scope).entries())
-      values.set(node.outputs[i], visit(node.outputs[i], value));
+    for (const [i, value] of traceNode(node, read, scope).entries()) {
+      // A node leaves out, or gives no name to, the optional outputs that it does not use.
+      const name = node.outputs[i];
+      if (name) values.set(name, visit(name, value));
+    }
   }
   const y = read(file.outputs[0]);
   if (scope.batch !== undefined && !pass.seed && mixesExamples(y))
