@@ -90,9 +90,12 @@ export async function watchTrainingPrograms(backendName) {
   return ran;
 }
 
+/** FedCG multiplies a rounding error tenfold in each round. After three, even the CPU is 0.17% from the float64 result. */
+const countRounds = ({ method }) => (method === 'fedcg' ? 2 : 3);
+
 const getCpuResults = memoize(async (registryCase) => {
   const afterOneRound = await runCase(registryCase, 'cpu', 1);
-  const cpu = await runCase(registryCase, 'cpu', 3);
+  const cpu = await runCase(registryCase, 'cpu', countRounds(registryCase));
   return { cpu, update: distanceBetween(cpu, afterOneRound) };
 });
 
@@ -107,7 +110,7 @@ export async function expectLikeCpu(registryCase, backendName, programs, toleran
   disabled.mockRejectedValue(new Error('the CPU back end is disabled'));
   onTestFinished(() => disabled.mockRestore());
   programs.clear();
-  const gpu = await runCase(registryCase, backendName, 3);
+  const gpu = await runCase(registryCase, backendName, countRounds(registryCase));
 
   expect(programs.size).toBe(countPhases(registryCase.method));
   expect(update).toBeGreaterThan(0.01);

@@ -30,12 +30,9 @@ const writeShaders = ({ graph, sizeClass }, tuning) =>
     .join('\n');
 
 function chooseTolerance({ method }, { matmul }) {
-  const isF16 = matmul.operandType === 'f16';
-  // FedCG's Adam steps multiply a rounding error about tenfold in each round.
-  if (method === 'fedcg') return isF16 ? 0.1 : 0.01;
-  // ReAlign is 2% off under both f16 kernels alike, so that comes from rounding the operands.
-  if (method === 'realign' && isF16) return 0.05;
-  return isF16 ? 0.01 : undefined;
+  if (matmul.operandType !== 'f16') return undefined;
+  // These two are 2% off under both f16 kernels alike, so that comes from rounding the operands.
+  return ['fedcg', 'realign'].includes(method) ? 0.05 : 0.01;
 }
 
 /**
