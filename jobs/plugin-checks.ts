@@ -1,3 +1,4 @@
+import { OBJECTIVE_NAMES } from '../datasets/objectives/index.js';
 import type { Plugin, PluginsByKind } from '../federation/contract.js';
 import {
   checkMembers,
@@ -65,7 +66,7 @@ const KINDS: Readonly<Record<PluginKind, { noun: string; rules: MemberRules; clo
   loss: {
     noun: 'loss',
     rules: {
-      objective: optional(oneOf('classification', 'regression')),
+      objective: optional(oneOf(...OBJECTIVE_NAMES)),
       options: optional(OPTIONS),
       loss: SYNC_FUNCTION,
     },

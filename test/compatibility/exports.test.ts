@@ -11,7 +11,10 @@ const released = JSON.parse(readFileSync(new URL('../fixtures/release-surface/ty
  * Paths, as a failure prints them, whose types have changed on purpose. The public types reach some internal ones. Give
  * each path a comment that says why no user's program can depend on it.
  */
-const ACCEPTED_CHANGES: string[] = [];
+const ACCEPTED_CHANGES = [
+  // Covey calls this callback with a third argument, which a callback of two parameters ignores.
+  './methods value clientEvaluation(#2)',
+];
 
 const entries = listEntries(PROJECT_ROOT);
 
