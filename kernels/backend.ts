@@ -63,7 +63,10 @@ export interface Backend {
   allocate(store: number, specs: TensorSpecs): Promise<void>;
   /** Replaces each variable with the given rows of itself, in the given order. */
   selectRows(store: number, names: readonly string[], rows: readonly number[]): Promise<void>;
-  /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
+  /**
+   * May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. It has
+   * finished with `inputs` when it returns.
+   */
   run(program: number, store: number, inputs: Tensors): Promise<Tensors>;
   read(store: number, names: readonly string[]): Promise<Tensors>;
   /** As `read`, for several stores with one submission and one wait. If it fails, `read` tells whose failure it is. */

@@ -1,5 +1,6 @@
 import { Mutex } from '../shared/async/mutex.js';
 import { type PackedError, packError, unpackError } from '../shared/errors.js';
+import { freeLargeBuffer, isLargeBuffer } from '../shared/free-buffer.js';
 import { mapValues } from '../shared/objects.js';
 import { type Tensors, withData } from '../shared/tensor/tensor.js';
 import { type Backend, readStores, type StoreRead } from './backend.js';
@@ -68,7 +69,10 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
     allocate: (store, specs) => unwrap(send('allocate', store, specs)),
     selectRows: (store, names, rows) => unwrap(send('selectRows', store, names, rows)),
     async run(program, store, inputs) {
-      await awaitPendingRuns(store, outputlessPrograms.has(program) ? MAX_PIPELINED_RUNS : 0);
+      // Each queued step holds a copy of its batch, so a large batch waits for the step before it.
+      const canQueue =
+        outputlessPrograms.has(program) && !Object.values(inputs).some(({ data }) => isLargeBuffer(data));
+      await awaitPendingRuns(store, canQueue ? MAX_PIPELINED_RUNS : 0);
       const response = send('run', program, store, compactViews(inputs));
       if (!outputlessPrograms.has(program)) return unwrap(response);
       pendingRuns.set(store, [...(pendingRuns.get(store) ?? []), response]);
@@ -124,6 +128,8 @@ export function serveBackend(
             ? await readStores(backend, args[0] as StoreRead[])
             : await Reflect.apply(backend[name], backend, args);
         respond({ value });
+        // A step's inputs are this thread's own copies.
+        if (name === 'run') for (const { data } of Object.values(args[2] as Tensors)) freeLargeBuffer(data);
       } catch (error) {
         const packed = packError(error);
         if (await backend.isLost?.()) packed.code = 'lost';

@@ -6,3 +6,10 @@ closedPort.close();
  * pile up first. Every view of the buffer becomes empty, so the caller must hold the only ones.
  */
 export const freeBuffer = ({ buffer }: ArrayBufferView): void => closedPort.postMessage(null, [buffer as ArrayBuffer]);
+
+export const isLargeBuffer = ({ byteLength }: ArrayBufferView): boolean => byteLength >= 2 ** 20;
+
+/** Frees an array that is large, such as a batch of images, and leaves a small one to the garbage collector. */
+export function freeLargeBuffer(array: ArrayBufferView): void {
+  if (isLargeBuffer(array)) freeBuffer(array);
+}

@@ -17,6 +17,7 @@ import {
   trainingBatches,
 } from '../../models/training/learner.js';
 import { applyLrSchedule, findLossControlKey, mergeAccumulatedBatches } from '../../models/training/settings.js';
+import { freeLargeBuffer } from '../../shared/free-buffer.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { computeOutputs, skipFrozenBackbone } from './frozen-features.js';
@@ -77,6 +78,7 @@ export async function fitClassifierOnData(
       const batch = batches.read(rows.slice(start, start + settings.batchSize));
       augment?.(batch);
       await step(batch);
+      freeLargeBuffer(batch.x.data);
     }
     await learner.applyAccumulated();
     compute.onProgress?.({ step: ++doneSteps, steps });

@@ -3,6 +3,7 @@ import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
+import { freeLargeBuffer } from '../../shared/free-buffer.js';
 import { mapValues } from '../../shared/objects.js';
 import { concatRows, takeRows } from '../../shared/tensor/rows.js';
 import { countElements, type HostTensor, type Tensors } from '../../shared/tensor/tensor.js';
@@ -24,8 +25,11 @@ export async function mapExamples(
   }));
   const outputs: HostTensor[] = [];
   const fittingRows = Math.ceil(MAX_LABELS_PER_BATCH / countElements(data.labelTensor?.shape ?? []));
-  for (const rows of sequentialBatches(data.size, Math.min(INFERENCE_BATCH_SIZE, fittingRows)))
-    outputs.push((await step(batchOf(data, rows))).result);
+  for (const rows of sequentialBatches(data.size, Math.min(INFERENCE_BATCH_SIZE, fittingRows))) {
+    const batch = batchOf(data, rows);
+    outputs.push((await step(batch)).result);
+    freeLargeBuffer(batch.x.data);
+  }
   return concatRows(outputs);
 }
 
