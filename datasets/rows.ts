@@ -3,7 +3,7 @@ import type { SeededRandom } from '../shared/random/seeded.js';
 import type { RunLengthMask } from './masks.js';
 import type { RankingDataset } from './ranking/dataset.js';
 import type { LabelledRows } from './rows-interface.js';
-import type { TableRows, Windows } from './tables/table-types.js';
+import type { TableRows, TimeWindows } from './tables/table-types.js';
 import { splitByTime } from './tables/windows.js';
 import type { TextRows } from './text-records.js';
 
@@ -38,7 +38,7 @@ export interface Dataset<R extends AnyRows = Rows> {
   readonly validation?: R;
 }
 
-export const isWindowed = (rows: AnyRows): rows is TableRows & { windows: Windows } =>
+export const isWindowed = (rows: AnyRows): rows is TableRows & { windows: TimeWindows } =>
   rows.kind === 'table' && rows.windows !== undefined;
 
 /** Rows keep their features in one of three ways: as indices into a table, behind a writer, or as records. */

@@ -5,17 +5,17 @@ import type { AugmentOptions } from './augment-options.js';
 import {
   adjustBrightness,
   adjustContrast,
-  type Box,
+  type CropBox,
   cropPadded,
   cropResized,
   flipHorizontally,
   flipVertically,
-  type Planes,
+  type ImagePlanes,
   rotate,
 } from './transforms.js';
 
-type Transform = (planes: Planes) => Float32Array;
-type Sides = Pick<Planes, 'height' | 'width'>;
+type Transform = (planes: ImagePlanes) => Float32Array;
+type Sides = Pick<ImagePlanes, 'height' | 'width'>;
 
 const drawBetween = (low: number, high: number, random: SeededRandom) => low + (high - low) * random.uniform();
 
@@ -26,7 +26,7 @@ function drawBox(
   image: Sides,
   { scale, ratio: [minRatio, maxRatio] }: NonNullable<AugmentOptions['randomResizedCrop']>,
   random: SeededRandom,
-): Box {
+): CropBox {
   for (let attempt = 0; attempt < CROP_ATTEMPTS; attempt++) {
     const area = image.height * image.width * drawBetween(...scale, random);
     const ratio = Math.exp(drawBetween(Math.log(minRatio), Math.log(maxRatio), random));
@@ -72,7 +72,12 @@ function drawColourJitter({ brightness, contrast }: AugmentOptions, random: Seed
 }
 
 /** Transforms one row of a batch of images or masks, in place. */
-function transformRow(batch: HostTensor, row: number, style: Omit<Planes, 'pixels'>, transforms: readonly Transform[]) {
+function transformRow(
+  batch: HostTensor,
+  row: number,
+  style: Omit<ImagePlanes, 'pixels'>,
+  transforms: readonly Transform[],
+) {
   const size = batch.data.length / batch.shape[0];
   let pixels: Float32Array = new Float32Array(batch.data.subarray(row * size, (row + 1) * size));
   for (const transform of transforms) pixels = transform({ ...style, pixels });

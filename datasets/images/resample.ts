@@ -5,7 +5,7 @@ export type Interpolation = ResizeOptions['interpolation'];
 export type Pixels = Uint8Array | Float32Array;
 
 /** One output pixel is the sum of the input pixels from `first` on, each times its weight. */
-export interface Taps {
+export interface FilterTaps {
   readonly first: number;
   readonly weights: readonly number[];
 }
@@ -22,7 +22,7 @@ const FILTERS = {
 };
 
 /** The taps of output pixel `index`, when `from` pixels become `to`. A filter widens when it shrinks, which antialiases. */
-export function computeTaps(index: number, from: number, to: number, interpolation: Interpolation): Taps {
+export function computeTaps(index: number, from: number, to: number, interpolation: Interpolation): FilterTaps {
   const centre = ((index + 0.5) * from) / to;
   if (from === to || interpolation === 'nearest') return { first: Math.floor(centre), weights: [1] };
   const { support, weigh } = FILTERS[interpolation];
@@ -37,13 +37,13 @@ export function computeTaps(index: number, from: number, to: number, interpolati
 /** Pillow resamples bytes in fixed point, with weights that are multiples of this. */
 const BYTE_WEIGHT_STEP = 2 ** -22;
 
-const roundWeights = ({ first, weights }: Taps): Taps => ({
+const roundWeights = ({ first, weights }: FilterTaps): FilterTaps => ({
   first,
   weights: weights.map((weight) => Math.round(weight / BYTE_WEIGHT_STEP) * BYTE_WEIGHT_STEP),
 });
 
 /** Resamples the middle axis of `[outer, length, inner]`. Bytes stay bytes, and are rounded as Pillow rounds them. */
-export function resampleAxis(pixels: Pixels, length: number, inner: number, allTaps: readonly Taps[]): Pixels {
+export function resampleAxis(pixels: Pixels, length: number, inner: number, allTaps: readonly FilterTaps[]): Pixels {
   const isBytes = pixels instanceof Uint8Array;
   const taps = isBytes ? allTaps.map(roundWeights) : allTaps;
   const result = new (isBytes ? Uint8Array : Float32Array)((pixels.length / length) * taps.length);

@@ -4,7 +4,7 @@ import { computeTaps, type Interpolation, resampleAxis } from './resample.js';
 // torchvision's functional transforms. Each gives new pixels of the same shape.
 
 /** An image or a mask, as `[channels, height, width]`. */
-export interface Planes {
+export interface ImagePlanes {
   readonly height: number;
   readonly width: number;
   readonly pixels: Float32Array;
@@ -13,7 +13,7 @@ export interface Planes {
   readonly interpolation: Interpolation;
 }
 
-export interface Box {
+export interface CropBox {
   readonly top: number;
   readonly left: number;
   readonly height: number;
@@ -24,7 +24,7 @@ export interface Box {
 type AffineRow = readonly [number, number, number];
 
 /** Gives each pixel the value of the one that is nearest to the point that it comes from. */
-function remap({ height, width, pixels, fill }: Planes, [xx, xy, x0]: AffineRow, [yx, yy, y0]: AffineRow) {
+function remap({ height, width, pixels, fill }: ImagePlanes, [xx, xy, x0]: AffineRow, [yx, yy, y0]: AffineRow) {
   const area = height * width;
   const centreRow = (height - 1) / 2;
   const centreColumn = (width - 1) / 2;
@@ -43,22 +43,22 @@ function remap({ height, width, pixels, fill }: Planes, [xx, xy, x0]: AffineRow,
   return result;
 }
 
-export const flipHorizontally = (planes: Planes) => remap(planes, [-1, 0, 0], [0, 1, 0]);
+export const flipHorizontally = (planes: ImagePlanes) => remap(planes, [-1, 0, 0], [0, 1, 0]);
 
-export const flipVertically = (planes: Planes) => remap(planes, [1, 0, 0], [0, -1, 0]);
+export const flipVertically = (planes: ImagePlanes) => remap(planes, [1, 0, 0], [0, -1, 0]);
 
 /** A crop of the image's own size, which starts at this row and column. They may be negative. */
-export const cropPadded = (planes: Planes, top: number, left: number) => remap(planes, [1, 0, left], [0, 1, top]);
+export const cropPadded = (planes: ImagePlanes, top: number, left: number) => remap(planes, [1, 0, left], [0, 1, top]);
 
 /** Turns an image anticlockwise about its centre. */
-export function rotate(planes: Planes, degrees: number): Float32Array {
+export function rotate(planes: ImagePlanes, degrees: number): Float32Array {
   const cos = Math.cos((degrees * Math.PI) / 180);
   const sin = Math.sin((degrees * Math.PI) / 180);
   return remap(planes, [cos, -sin, 0], [sin, cos, 0]);
 }
 
 /** Stretches a box to the image's own size. */
-export function cropResized({ height, width, pixels, interpolation }: Planes, box: Box): Float32Array {
+export function cropResized({ height, width, pixels, interpolation }: ImagePlanes, box: CropBox): Float32Array {
   const listTaps = (start: number, from: number, to: number) =>
     range(to).map((index) => {
       const { first, weights } = computeTaps(index, from, to, interpolation);
@@ -85,12 +85,12 @@ function scaleAbout(pixels: Float32Array, centre: number, factor: number): Float
   return result;
 }
 
-export const adjustBrightness = ({ pixels }: Planes, factor: number) => scaleAbout(pixels, 0, factor);
+export const adjustBrightness = ({ pixels }: ImagePlanes, factor: number) => scaleAbout(pixels, 0, factor);
 
 const GREY_WEIGHTS = [0.2989, 0.587, 0.114];
 
 /** Blends an image with its mean grey. Unless it has three channels, they all count alike. */
-export function adjustContrast({ height, width, pixels }: Planes, factor: number): Float32Array {
+export function adjustContrast({ height, width, pixels }: ImagePlanes, factor: number): Float32Array {
   const area = height * width;
   const channels = pixels.length / area;
   let sum = 0;

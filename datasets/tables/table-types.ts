@@ -17,7 +17,7 @@ export interface TableColumn {
 }
 
 /** How a table's rows stand for windows over a time series. Each is known by its `origin`, the `sourceRow` of its last step. */
-export interface Windows {
+export interface TimeWindows {
   /** The median time from one step to the next: in seconds for dates, and otherwise in the column's own unit. */
   readonly interval?: number;
   /** The `sourceRow` of each step, from the earliest on. */
@@ -47,7 +47,7 @@ export interface TableRows extends LabelledRows {
   /** Each row's `sourceRow`. */
   readonly origins: readonly number[];
   /** Only with `data.window`. */
-  readonly windows?: Windows;
+  readonly windows?: TimeWindows;
   /** Whether the table came as an array, whose columns have no names of their own. */
   readonly array?: boolean;
   /** The file and line, for error messages. It is never sent. */

@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { range } from '../../shared/math.js';
 import type { ReadOptions, WindowOptions } from '../read-options.js';
-import type { TableRows, Windows } from './table-types.js';
+import type { TableRows, TimeWindows } from './table-types.js';
 
 /** Months differ in length and clocks jitter, so only a step that is half as long again as usual is a gap. */
 const DEFAULT_MAX_GAP = 1.5;
@@ -55,7 +55,13 @@ function cutAtGaps(series: readonly number[][], { values }: RowTimes, maxGap: nu
   return { stretches, gaps, interval };
 }
 
-function indexWindows(table: TableRows, times: RowTimes, order: Int32Array, length: number, horizon: number): Windows {
+function indexWindows(
+  table: TableRows,
+  times: RowTimes,
+  order: Int32Array,
+  length: number,
+  horizon: number,
+): TimeWindows {
   const positions = new Int32Array(order.length);
   for (const [position, row] of order.entries()) positions[row] = position;
   const findRow = (origin: number, steps: number) => order[positions[origin] + steps];
@@ -118,7 +124,7 @@ export function cutWindows(table: TableRows, times: RowTimes, options: ReadOptio
  * Picks about `count` of the latest windows for testing. A window trains only if it ends, label and all, before the first of
  * those begins, so the two sets share no row. Nothing, if that would leave none to train on.
  */
-export function splitByTime(origins: readonly number[], { startOf, endOf }: Windows, count: number) {
+export function splitByTime(origins: readonly number[], { startOf, endOf }: TimeWindows, count: number) {
   const cutoff = Float64Array.from(origins, startOf).sort()[origins.length - count];
   const rows = range(origins.length);
   const train = rows.filter((row) => endOf(origins[row]) < cutoff);
