@@ -32,6 +32,8 @@ export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
   readonly ranker?: RankerDefinition;
   /** The plugins that the job was resolved with. */
   readonly plugins: readonly Plugin[];
+  /** The same job without the revised defaults, if it got any unasked. A run that began without them goes on as this one. */
+  readonly withFirstDefaults?: ResolvedJob;
 }
 
 /** What a job's models need beside their weights. The server reads it once, and each client downloads it once. */

@@ -13,6 +13,7 @@ import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js
 import type { LanguageModel } from '../models/language/model.js';
 import type { Ranker, RankerDefinition } from '../models/ranking/ranker.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
+import type { RevisesDefaults } from '../shared/settings.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import type { Fields, FieldValues, SummableFields } from './fields.js';
 import type { Job } from './job.js';
@@ -270,7 +271,7 @@ export interface MethodDefinition<
   State = unknown,
   ClientState = unknown,
   Kind extends keyof DomainsByKind = keyof DomainsByKind,
-> {
+> extends RevisesDefaults {
   readonly name: string;
   /** Raise it when tasks or state change in a way that older clients or checkpoints cannot follow. */
   readonly version: number;
@@ -314,7 +315,7 @@ export interface ExtensionPoint<Hook = unknown> {
 }
 
 /** An option that every method with the same `extensionPoint` gains. A job switches it on with `method: { NAME: true }`. */
-export interface ExtensionDefinition<Options = unknown, Hook = unknown> {
+export interface ExtensionDefinition<Options = unknown, Hook = unknown> extends RevisesDefaults {
   /** Its key among the method's options. */
   readonly name: string;
   readonly extends: ExtensionPoint<Hook>;

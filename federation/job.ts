@@ -135,6 +135,8 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
     schedule: scheduleSchema.optional(),
     /** With `f16`, a GPU that can multiplies in half precision, and still adds in f32. */
     arithmetic: z.enum(['f32', 'f16']).optional(),
+    /** The defaults of the method's options: 1 for those of release 0.1.0, and 2 for the revised ones. */
+    defaults: z.literal([1, 2]).optional(),
   });
 }
 
@@ -200,8 +202,8 @@ export const getPretrainOptions = (model: Job['model']) => ('pretrain' in model 
 export const omitWeightSource = <Options extends object>(model: Options): Options =>
   pickBy(model as Record<string, unknown>, (_, key) => !['from', 'pretrain', 'encoder'].includes(key)) as Options;
 
-/** The job as clients see it, and as a run remembers it: nothing in it names a file, and it has no `schedule`. */
-export const omitPaths = ({ schedule: _, ...job }: Job): Job => ({
+/** The job as clients see it, and as a run remembers it: nothing in it names a file, and it has no `schedule` or `defaults`. */
+export const omitPaths = ({ schedule: _schedule, defaults: _defaults, ...job }: Job): Job => ({
   ...job,
   model: omitWeightSource(job.model),
   models: job.models && mapValues(job.models, omitWeightSource),

@@ -152,6 +152,9 @@ async function main() {
   const base = createRunner(baseBuild, dataFolder);
   const other = createRunner(otherBuild, dataFolder);
 
+  // The release had only the first defaults.
+  const withDefaultsOfBase = (job) => (baseCommit === RELEASE_COMMIT ? { ...job, defaults: 1 } : job);
+
   async function checkCase(testCase) {
     const { job } = testCase;
     const cacheFile = join('hash-results', `${computeCacheKey(job, files)}.json`);
@@ -162,7 +165,9 @@ async function main() {
     }
     const label = expected.modelSha256.slice(0, 12);
     if (flags['check-cases']) return { label, problem: await findWeakness(testCase, expected, base) };
-    const actual = otherCommit ? await runCached(other, job, join(otherBuild, cacheFile)) : await other.run(job);
+    const actual = otherCommit
+      ? await runCached(other, job, join(otherBuild, cacheFile))
+      : await other.run(withDefaultsOfBase(job));
     return { label, problem: findDifference(expected, actual) };
   }
 

@@ -89,3 +89,9 @@ export const toggleable = <Schema extends z.ZodType>(schema: Schema) =>
     if (value === false) return undefined;
     return value === true ? {} : value;
   }, schema.optional());
+
+/** A definition whose defaults have improved since it was released. */
+export interface RevisesDefaults {
+  /** Options for new jobs, under those that the job wrote. A stored run, or a job with `defaults: 1`, does not get them. */
+  revisedDefaults?(written: Readonly<Record<string, unknown>>): Readonly<Record<string, unknown>>;
+}

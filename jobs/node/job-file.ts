@@ -78,7 +78,8 @@ export function deriveRunName(path: string, job: Job): string {
     .replace(/[^\w.-]+/g, '-')
     .replace(/^[_.-]+/, '')
     .slice(0, 48);
-  return `${stem || 'job'}-${sha256Sync(JSON.stringify({ ...job, rounds: 0, schedule: undefined })).slice(0, 8)}`;
+  const digest = sha256Sync(JSON.stringify({ ...job, rounds: 0, schedule: undefined, defaults: undefined }));
+  return `${stem || 'job'}-${digest.slice(0, 8)}`;
 }
 
 function parseOverride(text: string) {

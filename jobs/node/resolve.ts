@@ -4,6 +4,7 @@ import { jobSchema } from '../../federation/job.js';
 import type { EncoderConfigs } from '../../models/pretrained/network.js';
 import { isRecord } from '../../shared/objects.js';
 import { type ResolvedJob, resolveJob } from '../resolve.js';
+import { resolveNewJob } from '../revised-defaults.js';
 
 type Keys = Record<string, unknown>;
 
@@ -81,7 +82,8 @@ async function completeEncoders(draft: Keys): Promise<Keys> {
   return { ...job, clients: { ...clients, groups } };
 }
 
-/** `resolveJob` for a job that was written on this machine, and so may name a checkpoint without saying of what kind. */
+/** `resolveJob` for a job that a user wrote. It may name a checkpoint without saying of what kind, and gets the revised defaults. */
 export async function resolveWrittenJob(draft: unknown, plugins?: readonly Plugin[]): Promise<ResolvedJob> {
-  return resolveJob(isRecord(draft) ? await completeEncoders(draft) : draft, plugins);
+  if (!isRecord(draft)) return resolveJob(draft, plugins);
+  return resolveNewJob(await completeEncoders(draft), plugins);
 }

@@ -5,6 +5,7 @@ import type { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js
 import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { RevisesDefaults } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import type { ChatModel } from '../chat.js';
 import type { ParameterSpecs } from '../nn/layer.js';
@@ -103,7 +104,7 @@ export interface RankerModel {
 }
 
 /** A kind of ranking model, as a job names it. */
-export interface RankerDefinition<Options extends RankerOptions = RankerOptions> {
+export interface RankerDefinition<Options extends RankerOptions = RankerOptions> extends RevisesDefaults {
   /** The job's `model.name`. */
   readonly name: string;
   /** The schema of the job's `model` key: an object that includes `name: z.literal(name)`. */

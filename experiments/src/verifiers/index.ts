@@ -1,5 +1,5 @@
 import { loadPlugins } from '../../../jobs/node/plugins.js';
-import { resolveJob } from '../../../jobs/resolve.js';
+import { resolveWrittenJob } from '../../../jobs/node/resolve.js';
 import { packagePath } from '../../../shared/node/files.js';
 
 // Verifiers that only experiments use. They are loaded as plugins, like a user's.
@@ -12,4 +12,4 @@ export const verifierPluginPaths = ({ verifier }: { verifier?: unknown }): strin
   );
 
 export const resolveTrialJob = async (job: Record<string, unknown>) =>
-  resolveJob(job, await loadPlugins(verifierPluginPaths(job)));
+  resolveWrittenJob(job, await loadPlugins(verifierPluginPaths(job)));
