@@ -28,6 +28,8 @@ const experimentSchema = z.strictObject({
   cells: z.record(z.string(), overridesSchema).default({ all: {} }),
   /** The alternatives that are compared, such as methods. */
   arms: z.record(z.string(), overridesSchema),
+  /** Pairs of arms whose difference is reported. By default, the first arm is paired with each of the others. */
+  compare: z.array(z.tuple([z.string(), z.string()])).optional(),
 });
 
 export type Experiment = z.output<typeof experimentSchema>;
@@ -50,7 +52,17 @@ export async function loadExperiment(name: string): Promise<Experiment> {
   if (!name.endsWith('.yaml') && !known.includes(name))
     throw inputError(`There is no experiment "${name}". ${suggestName(name, known)}`);
   const text = await readFile(name.endsWith('.yaml') ? name : packagePath('experiments', `${name}.yaml`), 'utf8');
-  return parseSettings(experimentSchema, parse(text, { merge: true }));
+  const experiment = parseSettings(experimentSchema, parse(text, { merge: true }));
+  const arms = Object.keys(experiment.arms);
+  const unknownArm = experiment.compare?.flat().find((arm) => !arms.includes(arm));
+  if (unknownArm !== undefined)
+    throw inputError(`compare: there is no arm "${unknownArm}". ${suggestName(unknownArm, arms)}`);
+  return experiment;
+}
+
+export function listComparisons({ arms, compare }: Experiment): [arm: string, rival: string][] {
+  const [first, ...others] = Object.keys(arms);
+  return compare ?? others.map((other) => [first, other]);
 }
 
 /** Later settings win. */

@@ -7,7 +7,7 @@ import { formatMetric } from '../../shared/format.js';
 import { writeAtomically } from '../../shared/node/files.js';
 import { loadExperiment } from './experiment.js';
 import { drawCurves } from './learning-curves.js';
-import { formatResultsTable } from './results-table.js';
+import { formatReport } from './results-table.js';
 import { type ExperimentOptions, runExperiment } from './run.js';
 
 const program = new Command('npm run experiment --')
@@ -29,7 +29,7 @@ const program = new Command('npm run experiment --')
       },
     });
     const outputPrefix = join(flags.out, basename(name, '.yaml'));
-    const report = `${experiment.title}\nMean ± standard deviation over seeds ${experiment.seeds.join(', ')}.\n\n${formatResultsTable(experiment, results)}\n`;
+    const report = formatReport(experiment, results);
     await writeAtomically(`${outputPrefix}.md`, report);
     await writeAtomically(`${outputPrefix}.svg`, drawCurves(experiment, results));
     console.log(`${report}\nCurves: ${outputPrefix}.svg`);

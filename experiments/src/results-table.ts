@@ -1,5 +1,6 @@
-import { mean, total } from '../../shared/math.js';
-import type { Experiment } from './experiment.js';
+import { mean } from '../../shared/math.js';
+import { type Experiment, listComparisons } from './experiment.js';
+import { pairedInterval, sampleDeviation } from './paired-interval.js';
 import type { TrialResult } from './run.js';
 
 /** How a metric is shown. The first pattern that matches its name applies. */
@@ -23,15 +24,25 @@ const METRIC_FORMATS = [
 ];
 const DEFAULT_FORMAT = { scale: 1, digits: 2 };
 
+function formatValue(metric: string, value: number): string {
+  const { scale, digits } = METRIC_FORMATS.find(({ pattern }) => pattern.test(metric)) ?? DEFAULT_FORMAT;
+  return (scale * value).toFixed(digits);
+}
+
 /** The mean, and the sample standard deviation. */
 function formatMeanAndDeviation(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const { scale, digits } = METRIC_FORMATS.find(({ pattern }) => pattern.test(metric)) ?? DEFAULT_FORMAT;
-  const average = mean(values);
-  const deviation = Math.sqrt(total(values.map((value) => (value - average) ** 2)) / (values.length - 1));
-  return (values.length > 1 ? [average, deviation] : [average])
-    .map((value) => (scale * value).toFixed(digits))
-    .join(' ± ');
+  const summary = values.length > 1 ? [mean(values), sampleDeviation(values)] : values;
+  return summary.map((value) => formatValue(metric, value)).join(' ± ');
+}
+
+/** The mean difference, and its 95% interval. */
+function formatDifference(metric: string, differences: number[]): string {
+  if (differences.length === 0) return '';
+  const formatSigned = (value: number) => (value >= 0 ? '+' : '') + formatValue(metric, value);
+  const interval = pairedInterval(differences);
+  if (!interval) return formatSigned(differences[0]);
+  return `${formatSigned(interval.mean)} [${formatSigned(interval.low)}, ${formatSigned(interval.high)}]`;
 }
 
 const roundReducers: Record<string, (values: number[]) => number> = {
@@ -49,30 +60,75 @@ function readMetric({ metrics, history }: TrialResult, metric: string): number |
   return values.length ? roundReducers[reducer](values) : undefined;
 }
 
-/** Markdown, with a row for each arm. One metric gets a column for each cell, and several get rows for each cell. */
-export function formatResultsTable({ cells, arms, metrics }: Experiment, results: readonly TrialResult[]): string {
-  const formatEntry = (arm: string, cell: string, metric: string) =>
-    formatMeanAndDeviation(
-      metric,
-      results
-        .filter((result) => result.arm === arm && result.cell === cell)
-        .flatMap((result) => readMetric(result, metric) ?? []),
-    );
-  const armNames = Object.keys(arms);
+/** An arm's values of a metric in one cell, by seed. */
+function readBySeed(results: readonly TrialResult[], arm: string, cell: string, metric: string): Map<number, number> {
+  const values = new Map<number, number>();
+  for (const result of results) {
+    const value = result.arm === arm && result.cell === cell ? readMetric(result, metric) : undefined;
+    if (value !== undefined) values.set(result.seed, value);
+  }
+  return values;
+}
+
+interface Row {
+  readonly label: string;
+  formatEntry(cell: string, metric: string): string;
+}
+
+/** Markdown. One metric gets a column for each cell, and several get rows for each cell. */
+function formatTable({ cells, metrics }: Experiment, rows: readonly Row[]): string {
   const cellNames = Object.keys(cells);
   const buildColumnPerCell = () => [
     ['', ...cellNames],
-    ...armNames.map((arm) => [arm, ...cellNames.map((cell) => formatEntry(arm, cell, metrics[0]))]),
+    ...rows.map((row) => [row.label, ...cellNames.map((cell) => row.formatEntry(cell, metrics[0]))]),
   ];
-  const buildMetricsRow = (cell: string, arm: string) => [
-    cellNames.length > 1 ? `${cell}: ${arm}` : arm,
-    ...metrics.map((metric) => formatEntry(arm, cell, metric)),
+  const buildMetricsRow = (cell: string, row: Row) => [
+    cellNames.length > 1 ? `${cell}: ${row.label}` : row.label,
+    ...metrics.map((metric) => row.formatEntry(cell, metric)),
   ];
   const buildColumnPerMetric = () => [
     ['', ...metrics],
-    ...cellNames.flatMap((cell) => armNames.map((arm) => buildMetricsRow(cell, arm))),
+    ...cellNames.flatMap((cell) => rows.map((row) => buildMetricsRow(cell, row))),
   ];
-  const [header, ...rows] =
+  const [header, ...body] =
     metrics.length === 1 && cellNames.length > 1 ? buildColumnPerCell() : buildColumnPerMetric();
-  return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+  return [header, header.map(() => '---'), ...body].map((line) => `| ${line.join(' | ')} |`).join('\n');
+}
+
+/** A row for each arm, with means and standard deviations over the seeds. */
+export function formatResultsTable(experiment: Experiment, results: readonly TrialResult[]): string {
+  const buildRow = (arm: string): Row => ({
+    label: arm,
+    formatEntry: (cell, metric) => formatMeanAndDeviation(metric, [...readBySeed(results, arm, cell, metric).values()]),
+  });
+  return formatTable(experiment, Object.keys(experiment.arms).map(buildRow));
+}
+
+/** A row for each pair of arms in `compare`, with their difference on the seeds that both have. */
+export function formatDifferencesTable(experiment: Experiment, results: readonly TrialResult[]): string {
+  const buildRow = ([arm, rival]: readonly [string, string]): Row => ({
+    label: `${arm} − ${rival}`,
+    formatEntry(cell, metric) {
+      const rivalValues = readBySeed(results, rival, cell, metric);
+      const differences = [...readBySeed(results, arm, cell, metric)].flatMap(([seed, value]) => {
+        const rivalValue = rivalValues.get(seed);
+        return rivalValue === undefined ? [] : value - rivalValue;
+      });
+      return formatDifference(metric, differences);
+    },
+  });
+  return formatTable(experiment, listComparisons(experiment).map(buildRow));
+}
+
+export function formatReport(experiment: Experiment, results: readonly TrialResult[]): string {
+  const sections = [
+    `${experiment.title}\nMean ± standard deviation over seeds ${experiment.seeds.join(', ')}.`,
+    formatResultsTable(experiment, results),
+  ];
+  if (listComparisons(experiment).length > 0)
+    sections.push(
+      "Differences paired by seed, with 95% intervals by Student's t.",
+      formatDifferencesTable(experiment, results),
+    );
+  return `${sections.join('\n\n')}\n`;
 }
