@@ -17,7 +17,7 @@ import {
   convertInstruments,
   convertOffice,
 } from './shopping.js';
-import { convertWordDomains, convertWordProblems } from './word-problems.js';
+import { convertWordDomains, convertWordProblems, convertWordSkills } from './word-problems.js';
 
 const readCsvRows = async (path: string): Promise<string[][]> =>
   parse((await readMaybeGzipped(path)).bytes, { trim: true, skip_empty_lines: true, comment: '|' });
@@ -61,6 +61,7 @@ const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
   adult: (source) =>
     convertUciTables(join(source, 'adult', 'adult-train.csv.gz'), join(source, 'adult', 'adult-test.csv.gz')),
   'word-problems': convertWordProblems,
+  'word-skills': convertWordSkills,
   'word-domains': convertWordDomains,
   pandalm: convertPandaLm,
   'qa-feedback': convertQaFeedback,

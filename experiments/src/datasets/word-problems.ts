@@ -3,6 +3,7 @@ import { toJsonLines } from '../../../datasets/formats/json.js';
 import { openFile } from '../../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
 import { evaluateArithmetic } from '../../../datasets/verifiers/evaluate-expression.js';
+import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { type DatasetFiles, readText } from './files.js';
 
@@ -67,4 +68,30 @@ export async function convertWordDomains(source: string): Promise<DatasetFiles> 
     files['train.jsonl'] += take(40);
   }
   return files;
+}
+
+/** How many problems of each kind go where. The rest are public prompts. */
+const SKILL_SPLIT = { test: 200, validation: 60, site: 120 };
+
+/**
+ * The one-step problems of SVAMP and ASDiv, in two kinds of equal size: `sums` (+ and -) and `products` (* and /). Each
+ * kind has a site with worked answers. The other files hold both kinds, and name each problem's in `kind`.
+ */
+export async function convertWordSkills(source: string): Promise<DatasetFiles> {
+  const published = [...(await problemReaders.svamp(source)), ...(await problemReaders.asdiv(source))];
+  const distinct = [...new Map(published.map((problem) => [problem.prompt, problem])).values()];
+  const problems = new SeededRandom('word skills').shuffled(distinct);
+  const ofKind = (kind: string, formula: RegExp) =>
+    problems.filter(({ answer = '' }) => formula.test(answer)).map((problem) => ({ ...problem, kind }));
+  const products = ofKind('products', /^[\d.]+[*/][\d.]+$/);
+  const sums = ofKind('sums', /^[\d.]+[+-][\d.]+$/).slice(0, products.length);
+  const takeFromBoth = (rows: number) =>
+    toJsonLines(range(rows).flatMap(() => [...sums.splice(0, 1), ...products.splice(0, 1)]));
+  return {
+    'test.jsonl': takeFromBoth(SKILL_SPLIT.test),
+    'validation.jsonl': takeFromBoth(SKILL_SPLIT.validation),
+    'sums.jsonl': toJsonLines(sums.splice(0, SKILL_SPLIT.site)),
+    'products.jsonl': toJsonLines(products.splice(0, SKILL_SPLIT.site)),
+    'pool.jsonl': takeFromBoth(products.length),
+  };
 }
