@@ -302,6 +302,7 @@ program
   .argument('<model>', 'a run folder, or a model.safetensors that Covey wrote')
   .option('--merge', 'write a language model with its adapter added in, as a transformers folder')
   .option('--out <path>', 'where it goes (default: model.onnx, or the folder merged, beside the model)')
+  .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/export.js')));
 

@@ -1,7 +1,9 @@
+import { describeModel } from '../domains/classification/predictors.js';
 import type { ServerEvent } from '../server/events.js';
 import { describeKeptRound } from '../server/run/best-round.js';
 import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
 import { formatPresenceChange } from './format.js';
+import { showModelTables } from './model-tables.js';
 import type { Output } from './output.js';
 import { RoundProgress, recordDone, showBackend } from './progress.js';
 import { formatResultTables } from './result-tables.js';
@@ -47,10 +49,11 @@ export class ServerDisplay {
   }
 
   showResults(
-    { instance, last, kept, endedEarly, modelPath, serverModelPath, reportPath, modelSha256 }: FinishedRun,
+    { instance, last, kept, endedEarly, model, modelPath, serverModelPath, reportPath, modelSha256 }: FinishedRun,
     { backend }: RunHandle,
   ): void {
     const { output } = this;
+    showModelTables(output, describeModel(instance.model, model));
     recordDone(output, {
       rounds: last.round,
       endedEarly,

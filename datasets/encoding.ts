@@ -1,5 +1,6 @@
 import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
+import { memoize } from '../shared/memoize.js';
 import { getObjective } from './objectives/index.js';
 import type { EncodedLabels } from './objectives/objective.js';
 import { type DenseRows, isWindowed, type Rows } from './rows.js';
@@ -13,7 +14,26 @@ import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 /** Rows in the federation's terms, ready for a model. */
 export interface Examples extends Pick<DenseRows, 'shape' | 'write'>, EncodedLabels {
   readonly size: number;
+  /** Only of a table with no windows. Call it through `readTable`. */
+  readonly readRaw?: () => RawTable;
 }
+
+/** A table's values as its file has them, neither scaled nor one-hot encoded. NaN stands for a missing value. */
+export interface RawTable {
+  /**
+   * One for each of the schema's `columns`: a number, a date's days since 1970, or a category's index in its `values`.
+   * Any other category has the index after the last.
+   */
+  readonly columns: readonly Float64Array[];
+  /** The labels as numbers. For classes, use the examples' own `labels`. */
+  readonly labels: Float64Array;
+}
+
+/** The values that these examples were encoded from. They are kept for as long as the examples are. */
+export const readTable = memoize(({ readRaw }: Examples): RawTable => {
+  if (!readRaw) throw inputError('This method needs the rows of a table.');
+  return readRaw();
+});
 
 type FeatureWriter = (sourceRow: number, target: Float32Array, offset: number) => void;
 
@@ -25,6 +45,19 @@ function createNumberWriter(
     const value = numberAt(sourceRow);
     if (!Number.isNaN(value)) target[offset] = Math.max(-clip, Math.min(clip, (value - mean) / deviation));
     else if (flagged) target[offset + 1] = 1;
+  };
+}
+
+/** Gives NaN for a missing value. */
+function createCategoryReader(
+  { values, ignoreCase }: Extract<FeatureSpec, { type: 'category' }>,
+  { textAt }: TableColumn,
+) {
+  const toKey = ignoreCase ? normalizeCategory : String;
+  const categoryIndices = new Map(values.map((value, index) => [toKey(value), index]));
+  return (sourceRow: number): number => {
+    const value = textAt(sourceRow);
+    return value === undefined ? Number.NaN : (categoryIndices.get(toKey(value)) ?? values.length);
   };
 }
 
@@ -48,11 +81,10 @@ function createFeatureWriter(feature: FeatureSpec, column: TableColumn): Feature
       };
     }
     case 'category': {
-      const toKey = feature.ignoreCase ? normalizeCategory : String;
-      const categoryIndices = new Map(feature.values.map((value, index) => [toKey(value), index]));
+      const readIndex = createCategoryReader(feature, column);
       return (sourceRow, target, offset) => {
-        const value = textAt(sourceRow);
-        if (value !== undefined) target[offset + (categoryIndices.get(toKey(value)) ?? feature.values.length)] = 1;
+        const index = readIndex(sourceRow);
+        if (!Number.isNaN(index)) target[offset + index] = 1;
       };
     }
     case 'text':
@@ -63,14 +95,27 @@ function createFeatureWriter(feature: FeatureSpec, column: TableColumn): Feature
   }
 }
 
-function createTableWriter(
-  { columns, origins, windows, placeOf }: TableRows,
-  features: readonly FeatureSpec[],
-): Examples['write'] {
+/** The column of each feature. */
+function matchColumns({ columns }: TableRows, features: readonly FeatureSpec[]): TableColumn[] {
   const columnsByName = new Map(columns.map((column) => [normalizeColumnName(column.name), column]));
+  return features.map(({ name }) => columnsByName.get(normalizeColumnName(name)) as TableColumn);
+}
+
+function readRawTable(rows: TableRows, features: readonly FeatureSpec[]): RawTable {
+  const columns = matchColumns(rows, features).map((column, i) => {
+    const feature = features[i];
+    const read = feature.type === 'category' ? createCategoryReader(feature, column) : column.numberAt;
+    return Float64Array.from(rows.origins, (sourceRow) => read(sourceRow));
+  });
+  return { columns, labels: Float64Array.from(rows.labels, (label) => (label ? Number(label) : Number.NaN)) };
+}
+
+function createTableWriter(rows: TableRows, features: readonly FeatureSpec[]): Examples['write'] {
+  const { origins, windows, placeOf } = rows;
+  const columns = matchColumns(rows, features);
   const listSourceRows = () => (windows ? origins.flatMap((origin) => [...windows.listSteps(origin)]) : origins);
-  const writers = features.map((feature) => {
-    const column = columnsByName.get(normalizeColumnName(feature.name)) as TableColumn;
+  const writers = features.map((feature, i) => {
+    const column = columns[i];
     const isNonNumeric = (sourceRow: number) =>
       Number.isNaN(column.numberAt(sourceRow)) && column.textAt(sourceRow) !== undefined;
     const invalidRow = 'flagged' in feature && !column.numeric ? listSourceRows().find(isNonNumeric) : undefined;
@@ -122,5 +167,6 @@ export function encodeRows(rows: Rows, schema: DataSchema): Examples {
     objective: objective.name,
     ...objective.encodeLabels(rows, schema),
     write: rows.kind === 'table' ? createTableWriter(rows, schema.columns ?? []) : rows.write,
+    ...(rows.kind === 'table' && !rows.windows && { readRaw: () => readRawTable(rows, schema.columns ?? []) }),
   };
 }

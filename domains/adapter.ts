@@ -8,6 +8,7 @@ import type { Domain, ExtensionDefinition, MethodDefinition, Plugin, Setup } fro
 import type { Job } from '../federation/job.js';
 import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
+import type { PredictorMethod } from '../models/classifiers/predictor.js';
 import type { LanguageCheckpoint } from '../models/language/checkpoint.js';
 import type { EncoderCheckpoint } from '../models/pretrained/encoder.js';
 import type { LoadedRankerAssets, RankerDefinition } from '../models/ranking/ranker.js';
@@ -28,6 +29,8 @@ export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
   readonly extensions: readonly ExtensionDefinition[];
   /** The plugins' classifiers that the job names. */
   readonly pluginModels: readonly ModelDefinition[];
+  /** If the job evaluates a model that another method defines: that method. */
+  readonly predictorMethod?: PredictorMethod;
   /** If the job's model is a ranking model. */
   readonly ranker?: RankerDefinition;
   /** The plugins that the job was resolved with. */
@@ -42,6 +45,8 @@ export interface JobAssets {
   readonly checkpoints?: ReadonlyMap<string, LanguageCheckpoint>;
   /** Those of pretrained encoders, under the same keys. */
   readonly encoders?: ReadonlyMap<string, EncoderCheckpoint>;
+  /** The method that defines the saved model that a job evaluates. Only the model's file names it. */
+  readonly predictorMethod?: PredictorMethod;
   readonly publicPool?: readonly TextRecord[];
   readonly rankerAssets?: LoadedRankerAssets;
 }
@@ -195,7 +200,7 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   /** Reads the weights back from that file. `source` names it in errors. */
   decodeWeights(bytes: Uint8Array, source: string): Tensors;
   /** If the model is saved as a folder, and not as that one file. */
-  encodeFolder?(model: D['model'], weights: Tensors, setup: Setup<unknown, D>): ModelFiles;
+  encodeFolder?(model: D['model'], weights: Tensors, setup: Setup<unknown, D>): ModelFiles | undefined;
   /** The form in which the SDK keeps the model. */
   toStoredModel(model: D['model'], trained: TrainedWeights, setup: Setup<unknown, D>): StoredModel;
 }

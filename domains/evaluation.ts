@@ -5,6 +5,7 @@ import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/nn/layer.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import { createPooledEvaluation } from './classification/pooled-evaluation.js';
+import { createWeightsField } from './classification/predictors.js';
 import { createEvaluation, type ModelEvaluator } from './evaluation-task.js';
 import { getModelAdapter } from './index.js';
 import { NO_SCORES, SUPERVISED_SCORES, toClientMeans, toScoreValues } from './supervised-scores.js';
@@ -57,7 +58,7 @@ const OLDER_CLIENT_WARNING =
 function pooledEvaluation(model: Layer) {
   const meansOnly = createEvaluation(
     { ...SUPERVISED_SCORES, toOverallMetrics: toClientMeans },
-    { weights: tensors(model.tensors) },
+    { weights: createWeightsField(model) },
     ({ weights }, { compute, data }: Client<unknown, Domain>) =>
       createEvaluator(model).scoreOnClient(compute, weights, data),
   );

@@ -9,6 +9,7 @@ import type { TextExamples, TextRecord, TextSchema } from '../datasets/text-reco
 import type { Verifier } from '../datasets/verifiers/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
+import type { Predictor } from '../models/classifiers/predictor.js';
 import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Ranker, RankerDefinition } from '../models/ranking/ranker.js';
@@ -293,6 +294,8 @@ export interface MethodDefinition<
   readonly extensionPoint?: ExtensionPoint;
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
+  /** A model of the method's own that is no neural network, such as trees. It takes the place of the job's `model`. */
+  predictor?(setup: { options: z.output<Options>; schema: DataSchema }): Predictor;
   create(setup: Setup<z.output<Options>, DomainsByKind[Kind]>): Method<State, ClientState, DomainsByKind[Kind]>;
 }
 

@@ -71,6 +71,21 @@ export function tensors(specs: TensorSpecs, { partial = false } = {}): Field<Ten
   };
 }
 
+/** For a request: tensors of these names and types, whose first axes may have any length. They cannot be summed. */
+export function tensorsOfAnyLength(specs: TensorSpecs, { maxBytes = 2 ** 28 } = {}): Field<Tensors> {
+  return {
+    kind: 'tensors',
+    maxBytes,
+    check(value, field) {
+      const actualSpecs = mapValues(specs, (spec, name) => {
+        const tensor = isRecord(value) && value[name];
+        return isTensor(tensor) ? { ...spec, shape: spec.shape.with(0, tensor.shape[0]) } : spec;
+      });
+      return tensors(actualSpecs).check(value, field);
+    },
+  };
+}
+
 export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> => ({
   kind: 'number',
   maxBytes: 256,

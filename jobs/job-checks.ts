@@ -6,7 +6,7 @@ import type { Job } from '../federation/job.js';
 import { findSelectionKey, isEndless } from '../federation/schedule.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { hasLastRound } from '../models/training/lr-schedule.js';
-import { findLossControlKey } from '../models/training/settings.js';
+import { findLossControlKey, trainSchema } from '../models/training/settings.js';
 import { pluralize } from '../shared/format.js';
 import { SettingError } from '../shared/settings.js';
 
@@ -38,6 +38,19 @@ function checkMethodTrainsModel(job: Job, { name, trains = 'classifier', model }
     ['model'],
     `"${name}" needs ${noun}${modelNames ? `: ${modelNames}` : `, not ${actual.noun}`}.`,
   );
+}
+
+/** A method with a model of its own has no use for the keys that choose and train a network. */
+function checkPredictorJob({ model, train }: Job, { name, predictor, analytic }: MethodDefinition): void {
+  if (model.name === 'predictor' && !analytic)
+    throw new SettingError(['model'], `a model of "${model.method.name}" can be evaluated, but not trained further.`);
+  if (!predictor) return;
+  if (model.name !== 'auto' || model.from)
+    throw new SettingError(['model'], `"${name}" has a model of its own, and starts from no file. Remove this key.`);
+  const defaults: Record<string, unknown> = trainSchema.parse({});
+  for (const [key, value] of Object.entries(train))
+    if (key !== 'earlyStopping' && JSON.stringify(value) !== JSON.stringify(defaults[key]))
+      throw new SettingError(['train', key], `it is for neural networks, and "${name}" trains none. Remove this key.`);
 }
 
 function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
@@ -111,6 +124,7 @@ export function checkJobConsistency(job: Job, definition: MethodDefinition, rank
   checkModelsAreOfOneKind(job);
   checkSchedule(job);
   checkLrSchedule(job);
+  checkPredictorJob(job, definition);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
   checkLossControls(job);

@@ -1,4 +1,5 @@
 import type { ExtensionDefinition, ExtensionPoint, Plugin, PluginsByKind } from '../federation/contract.js';
+import type { MethodFinder } from '../models/classifiers/predictor.js';
 import { describeValue } from '../shared/check-members.js';
 import { inputError } from '../shared/errors.js';
 import { type KeyPath, SettingError } from '../shared/settings.js';
@@ -52,3 +53,9 @@ export class PluginRegistry {
     return this.plugins.filter((plugin): plugin is PluginsByKind[Kind] => listPluginKinds(plugin).includes(kind));
   }
 }
+
+/** For opening a saved model that its method defines. */
+export const createMethodFinder =
+  (plugins?: readonly Plugin[]): MethodFinder =>
+  (name) =>
+    new PluginRegistry(plugins).find('method', name);

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { withLossChecks } from '../datasets/objectives/check-loss.js';
 import type { JobLoss } from '../datasets/objectives/loss.js';
 import type { ResolvedJob } from '../domains/adapter.js';
+import { requirePredictorMethod } from '../domains/classification/predictors.js';
 import { getModelPath, listModels } from '../domains/job-models.js';
 import type { ExtensionDefinition, MethodDefinition, Plugin } from '../federation/contract.js';
 import { BUILT_IN_MODELS, createJobSchema, type Job, jobSchema } from '../federation/job.js';
@@ -80,7 +81,7 @@ async function findPluginModels(job: Job, registry: PluginRegistry): Promise<Mod
         path,
         `"${model.plugin}" is not known. Name a pretrained model in full, as on the Hugging Face Hub, such as ${checkpoint}. If a plugin adds it, give its --plugin.`,
       );
-    const builtInNames = BUILT_IN_MODELS.filter((name) => name !== 'own');
+    const builtInNames = BUILT_IN_MODELS.filter((name) => name !== 'own' && name !== 'predictor');
     const names = [...builtInNames, ...registry.listNames('ranker'), ...registry.listNames('model')];
     throw unknownNameError(path, model.plugin, names);
   }
@@ -169,5 +170,19 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   const verifier = await registry.require('verifier', job.verifier, ['verifier']);
-  return { job, definition, extensions, pluginModels, ranker, verifier, loss, plugins: registry.plugins };
+  const predictorMethod =
+    job.model.name === 'predictor'
+      ? await requirePredictorMethod(job.model, (method) => registry.find('method', method), "The job's model")
+      : undefined;
+  return {
+    job,
+    definition,
+    extensions,
+    pluginModels,
+    predictorMethod,
+    ranker,
+    verifier,
+    loss,
+    plugins: registry.plugins,
+  };
 }

@@ -32,7 +32,7 @@ export {
   type TaskSpec,
   task,
 } from '../federation/contract.js';
-export { type Job, resolveCohortRules } from '../federation/job.js';
+export { type Job, resolveCohortRules, sumsExactly } from '../federation/job.js';
 export { requireLastRound } from '../federation/schedule.js';
 export { namedChoice, SettingError } from '../shared/settings.js';
 
@@ -49,6 +49,7 @@ export {
   records,
   refuse,
   tensors,
+  tensorsOfAnyLength,
 } from '../federation/fields.js';
 
 // Federated averaging and its relatives
@@ -85,6 +86,14 @@ export { checkSupervisedData, createTrialSampler, fitLocal, score } from '../dom
 export { omitFrozen } from '../models/training/freeze.js';
 export type { FitResult } from '../models/training/learner.js';
 export { applyLrSchedule } from '../models/training/settings.js';
+
+// Models of tables that are no neural networks
+
+export { type RawTable, readTable } from '../datasets/encoding.js';
+export type { FeatureSpec } from '../datasets/schema.js';
+export type { OnnxModelBuilder } from '../kernels/cpu/onnx-builder.js';
+export type { ModelTable, Predictor } from '../models/classifiers/predictor.js';
+export { inputError } from '../shared/errors.js';
 
 // Language models: text records, tokens, rewards and evaluation
 

@@ -6,6 +6,7 @@ import { evaluateFile } from '../../domains/classification/node/saved-model.js';
 import { isSavedClassifier } from '../../domains/node/index.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
+import { createMethodFinder } from '../../jobs/plugin-registry.js';
 import { readSourceUrl } from '../../jobs/read-source-url.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
@@ -62,24 +63,25 @@ function mergeSettings(base: unknown, overrides: unknown): unknown {
 async function evaluateLocally(output: Output, model: string, data: string, flags: EvaluateFlags): Promise<Evaluation> {
   const settings = isRunFolder(model) ? (await readStatus(model)).job.evaluate : undefined;
   const { label, positive = settings?.positive, threshold = settings?.threshold } = flags;
-  const source = (await readSourceUrl(data, await loadPlugins(flags.plugin))) ?? data;
+  const plugins = await loadPlugins(flags.plugin);
+  const source = (await readSourceUrl(data, plugins)) ?? data;
+  const options = { label, positive, threshold, findMethod: createMethodFinder(plugins) };
   const engine = await openEngine(flags);
   if (engine.info.advice) output.log(engine.info.advice);
-  const { warnings, ...scores } = await evaluateFile(engine, model, source, { label, positive, threshold }).finally(
-    () => engine.close(),
-  );
+  const { warnings, ...scores } = await evaluateFile(engine, model, source, options).finally(() => engine.close());
   for (const warning of warnings) output.log(warning);
   return { ...scores, clientMetrics: {} };
 }
 
 async function evaluateAcrossSites(output: Output, model: string, flags: EvaluateFlags): Promise<Evaluation> {
   const { label, positive, threshold } = flags;
-  const { path, schema } = await readSavedClassifier(model);
+  const plugins = await loadPlugins(flags.plugin);
+  const { path, schema } = await readSavedClassifier(model, undefined, createMethodFinder(plugins));
   const base = isRunFolder(model) ? await readSiteSettings(output, model) : { data: listLabelKeys(schema) };
   const { written, locate } = await readJobFile(undefined, flags.set ?? [], 'deployment');
   const fixed = { method: 'evaluate', model: { from: path }, data: { label }, evaluate: { positive, threshold } };
   try {
-    const job = await resolveJob(mergeSettings(mergeSettings(base, written), fixed), await loadPlugins(flags.plugin));
+    const job = await resolveJob(mergeSettings(mergeSettings(base, written), fixed), plugins);
     const display = new ServerDisplay(output.forSideRun());
     const server = await startServer({
       ...frontendOptions(flags as ServerFlags),

@@ -172,7 +172,7 @@ export async function run(
     );
     if (standIn)
       output.print(
-        'No data is at hand, so sizes are for a stand-in: 28 x 28 images of 10 classes. Give your own with --data.',
+        `No data is at hand, so sizes are for a stand-in: ${resolved.definition.predictor ? 'a table of 10 numbers and 2 classes' : '28 x 28 images of 10 classes'}. Give your own with --data.`,
       );
     for (const line of [...describeProtections(explanation), ...cautions]) output.print(line);
     if (site) {

@@ -2,6 +2,9 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { NodeDomainAdapter, OnnxExport } from '../../domains/node/adapter.js';
 import { loadSavedModelAdapter } from '../../domains/node/index.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
+import { createMethodFinder } from '../../jobs/plugin-registry.js';
+import type { MethodFinder } from '../../models/classifiers/predictor.js';
 import { checkRunHasModel } from '../../server/storage/run-files.js';
 import type { TransferEvent } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
@@ -9,6 +12,11 @@ import { formatBytes, formatNameList } from '../../shared/format.js';
 import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
+
+interface ExportOptions {
+  readonly out?: string;
+  readonly findMethod: MethodFinder;
+}
 
 /** The IR version and the producer's name, with which every export starts. */
 const SIGNATURE_BYTES = 9;
@@ -25,13 +33,24 @@ function describeInputs({ kind, shape, columns, maxTokens }: OnnxExport['inputs'
   return `a list of values for each of ${names}${hasDates ? ', with dates as days since 1970' : ''}`;
 }
 
-async function exportMerged(output: Output, adapter: NodeDomainAdapter, model: string, out?: string): Promise<void> {
+async function exportMerged(
+  output: Output,
+  adapter: NodeDomainAdapter,
+  model: string,
+  { out, findMethod }: ExportOptions,
+): Promise<void> {
   if (!adapter.exportMerged)
     throw inputError(
       `--merge is for a language model with a LoRA adapter, or a pretrained encoder, which ${model} is not.`,
     );
   const onTransfer = (event: TransferEvent) => showTransfer(output, event);
-  const { path, bytes, quantize, library, notes = [] } = await adapter.exportMerged(model, { out, onTransfer });
+  const {
+    path,
+    bytes,
+    quantize,
+    library,
+    notes = [],
+  } = await adapter.exportMerged(model, { out, onTransfer, findMethod });
   output.record({ event: 'exported', path, bytes });
   output.print(
     `Wrote ${path} (${formatBytes(bytes)} of float32 weights), which ${library ?? 'transformers'} loads${library ? '' : ' without PEFT'}.`,
@@ -40,8 +59,13 @@ async function exportMerged(output: Output, adapter: NodeDomainAdapter, model: s
   if (quantize) output.print(`Its base weights are the ${quantize} ones that the adapter was trained over, expanded.`);
 }
 
-async function exportOnnx(output: Output, adapter: NodeDomainAdapter, model: string, out?: string): Promise<void> {
-  const { bytes, sourcePath, inputs, outputNames } = await adapter.exportOnnx(model);
+async function exportOnnx(
+  output: Output,
+  adapter: NodeDomainAdapter,
+  model: string,
+  { out, findMethod }: ExportOptions,
+): Promise<void> {
+  const { bytes, sourcePath, inputs, outputNames } = await adapter.exportOnnx(model, findMethod);
   const path = out ?? join(dirname(sourcePath), 'model.onnx');
   const readSignature = (file: Uint8Array) => String(Array.from(file.subarray(0, SIGNATURE_BYTES)));
   if (existsSync(path) && readSignature(await readInput(path)) !== readSignature(bytes))
@@ -56,7 +80,12 @@ async function exportOnnx(output: Output, adapter: NodeDomainAdapter, model: str
   output.print(`Out: ${outputNames.map((name) => `"${name}"`).join(' and ')}.`);
 }
 
-export async function run(output: Output, model: string, flags: { out?: string; merge?: boolean }): Promise<void> {
+export async function run(
+  output: Output,
+  model: string,
+  flags: { out?: string; merge?: boolean; plugin?: string[] },
+): Promise<void> {
   checkRunHasModel(model);
-  await (flags.merge ? exportMerged : exportOnnx)(output, await loadSavedModelAdapter(model), model, flags.out);
+  const options = { out: flags.out, findMethod: createMethodFinder(await loadPlugins(flags.plugin)) };
+  await (flags.merge ? exportMerged : exportOnnx)(output, await loadSavedModelAdapter(model), model, options);
 }

@@ -29,7 +29,7 @@ interface RouterFlags {
 interface PredictFlags
   extends CommonFlags,
     RouterFlags,
-    Omit<PredictRequest, 'search' | 'findRanker' | 'onTransfer' | 'onText' | 'signal'> {
+    Omit<PredictRequest, 'search' | 'findRanker' | 'findMethod' | 'onTransfer' | 'onText' | 'signal'> {
   data?: string;
   context?: string;
   sage?: string | true;
@@ -101,6 +101,7 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
     context: (await readSourceUrl(flags.context, plugins)) ?? flags.context,
     search: parseSageFlag(flags.sage),
     onText: streams ? streamText : undefined,
+    findMethod: (name) => registry.find('method', name),
     findRanker: (name) => registry.find('ranker', name),
     onTransfer: (event) => showTransfer(output, event),
   };

@@ -1,7 +1,9 @@
 import * as z from 'zod';
 import { ExampleCollector } from '../../datasets/example-collector.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
+import type { DataSchema } from '../../datasets/schema.js';
 import { predictionReadOptions } from '../../datasets/schema.js';
+import { buildPredictorModel, requirePredictorMethod } from '../../domains/classification/predictors.js';
 import { getModelAdapter } from '../../domains/index.js';
 import type { TrainedWeights } from '../../domains/model-file.js';
 import { type EncoderHost, loadRankerAssets } from '../../domains/ranking/assets.js';
@@ -9,7 +11,7 @@ import { requireStoredKind, type StoredModel, type StoredModelsByKind } from '..
 import type { Plugin } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import { getGroupModel, type MethodInstance } from '../../jobs/instance.js';
-import { PluginRegistry } from '../../jobs/plugin-registry.js';
+import { createMethodFinder, PluginRegistry } from '../../jobs/plugin-registry.js';
 import type { Engine } from '../../kernels/engine.js';
 import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { openCheckpoint } from '../../models/language/checkpoint.js';
@@ -65,8 +67,14 @@ export class ClientModelStore {
     const table = new ExampleCollector('The input', predictionReadOptions(schema), layout);
     for (const [row, example] of examples.entries()) table.add(example, row + 1);
     const { predictRows } = await import('../../domains/classification/prediction.js');
-    const model = buildClassifier(options, schema, [], await this.#openCheckpoint(options));
+    const model = await this.#openClassifier(options, schema);
     return predictRows(await engine(), { model, weights, schema }, table.rows);
+  }
+
+  async #openClassifier(options: ClassifierOptions, schema: DataSchema) {
+    if (options.name !== 'predictor') return buildClassifier(options, schema, [], await this.#openCheckpoint(options));
+    const findMethod = createMethodFinder(await this.loadPlugins());
+    return buildPredictorModel(options, schema, await requirePredictorMethod(options, findMethod, 'The stored model'));
   }
 
   async #openCheckpoint(options: ClassifierOptions) {

@@ -22,12 +22,13 @@ import type { SeededRandom } from '../../shared/random/seeded.js';
 import { SettingError } from '../../shared/settings.js';
 import type { DomainAdapter, ResolvedJob } from '../adapter.js';
 import { getModelPath, listModels, refuseLanguageKeys } from '../job-models.js';
-import { decodeTensorFile, encodeModelFile } from '../model-file.js';
+import { decodeTensorFile, encodeModelFile, MODEL_FILE } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
 import { fetchEncoders } from './encoder-assets.js';
 import { checkImageKeys } from './image-keys.js';
 import { describeTask, estimateSchema, poolStatistics } from './infer-schema.js';
 import { withModelInputs } from './model-inputs.js';
+import { buildPredictorModel, describeModel, encodeModelTables } from './predictors.js';
 
 function sampleExamples(data: Examples, count: number, random: SeededRandom): Examples {
   const rows = sampleRowIndices(data.size, count, random);
@@ -134,6 +135,15 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   fetchAssets: fetchEncoders,
   buildModel(key, written, { resolved, schema, assets }) {
     checkLabels(resolved, schema);
+    const { definition, job } = resolved;
+    if (definition.predictor)
+      return buildPredictorModel(
+        { name: 'predictor', method: job.method, version: definition.version },
+        schema,
+        definition,
+      );
+    if (written.name === 'predictor')
+      return buildPredictorModel(written, schema, assets.predictorMethod ?? resolved.predictorMethod);
     const { freeze } = resolved.job.train;
     const options = (
       written.name === 'encoder' && freeze ? { ...written, frozen: freeze } : written
@@ -164,6 +174,11 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   score: async (...args) => (await import('./training.js')).scoreClassifier(...args),
 
   encodeModel: encodeModelFile,
+  encodeFolder: (model, weights, setup) =>
+    model.predictor && {
+      [MODEL_FILE]: encodeModelFile({ weights }, setup),
+      ...encodeModelTables(describeModel(model, weights)),
+    },
   decodeWeights: (bytes, source) => decodeTensorFile(bytes, source).tensors,
   toStoredModel: (model, trained, { schema }) => ({
     weights: trained.weights,

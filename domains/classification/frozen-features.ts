@@ -16,7 +16,7 @@ import type { TrainSettings } from '../../models/training/settings.js';
 import { range } from '../../shared/math.js';
 import { memoize } from '../../shared/memoize.js';
 import { pickBy } from '../../shared/objects.js';
-import type { HostTensor, Tensors } from '../../shared/tensor/tensor.js';
+import { float32, type HostTensor, type Tensors } from '../../shared/tensor/tensor.js';
 
 type MaybeEncoder = Layer & Pick<Classifier, 'encoder'>;
 
@@ -28,6 +28,13 @@ function sortByLength(data: Examples): number[] {
   const lengths = range(data.size).map((row) => countTokens(batchOf(data, [row]).x.data));
   return range(data.size).sort((a, b) => lengths[a] - lengths[b]);
 }
+
+/** The same examples, with a row of `inputs` as the input of each. */
+const withInputs = (data: Examples, { shape: [, width], data: values }: HostTensor): Examples => ({
+  ...data,
+  shape: [width],
+  write: (row, target, offset) => target.set(values.subarray(row * width, (row + 1) * width), offset),
+});
 
 /** The same examples, with what the backbone makes of each as its input. */
 async function computeFeatures(
@@ -52,11 +59,7 @@ async function computeFeatures(
     for (const [i, row] of rows.entries()) table.set(features.data.subarray(i * width, (i + 1) * width), row * width);
     compute.onProgress?.({ step: start + rows.length, steps: data.size, computingFeatures: true });
   }
-  return {
-    ...data,
-    shape: [width],
-    write: (row, target, offset) => target.set(table.subarray(row * width, (row + 1) * width), offset),
-  };
+  return withInputs(data, float32(table, [data.size, width]));
 }
 
 /** The features live as long as the examples do. */
@@ -84,17 +87,24 @@ export async function skipFrozenBackbone(
   return { model: encoder.head, data: await getFrozenFeatures(compute, encoder, data) };
 }
 
+const keepOutputs = (outputs: Tensor) => outputs;
+
 /**
  * A model's outputs for every example, through `activate`, or else as its objective scores them. A frozen backbone runs only
  * on examples that it has not seen.
  */
 export async function computeOutputs(
   compute: Compute,
-  { model, weights }: { model: MaybeEncoder; weights: Tensors },
+  { model, weights }: { model: MaybeEncoder & Pick<Classifier, 'predictor'>; weights: Tensors },
   data: Examples,
-  activate = getObjective(data).summarizeOutputs ?? ((outputs: Tensor) => outputs),
+  activate = getObjective(data).summarizeOutputs ?? keepOutputs,
 ): Promise<HostTensor> {
-  const { encoder } = model;
+  const { encoder, predictor } = model;
+  if (predictor) {
+    const outputs = predictor.computeOutputs(weights, data);
+    if (activate === keepOutputs) return outputs;
+    return mapExamples(compute, {}, withInputs(data, outputs), (x, _, y) => activate(x, y));
+  }
   if (!encoder) return mapExamples(compute, weights, data, (x, pass, y) => activate(model.forward(x, pass), y));
   const features = hasFrozenBackbone(encoder)
     ? await getFrozenFeatures(compute, encoder, data)

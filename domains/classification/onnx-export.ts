@@ -6,16 +6,20 @@ import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { type Dim, multiplyDims, symbolic } from '../../kernels/graph/shape.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
+import type { Predictor } from '../../models/classifiers/predictor.js';
 import type { Classifier } from '../../models/classifiers/zoo.js';
 import { sequential } from '../../models/nn/layer.js';
 import { PADDING_ID } from '../../models/pretrained/network.js';
 import { range } from '../../shared/math.js';
 import { withPrefix } from '../../shared/objects.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 import { type TrainedClassifier, withPredictionHead } from './prediction.js';
 
 // The steps of datasets/encoding.ts once more, as ONNX operators.
 
 type FeatureOfType<Type> = Extract<FeatureSpec, { type: Type }>;
+type ExportedModel = TrainedClassifier & { model: Pick<Classifier, 'encoder' | 'predictor'> };
+type CategoryValues = Pick<FeatureOfType<'category'>, 'values' | 'ignoreCase'>;
 
 const EXPORT_FORMAT = '1';
 
@@ -46,10 +50,7 @@ class OnnxPreprocessor {
   /** `[batch, n]` to the n scaled values and then their n flags. */
   encodeNumbers(matrix: string, features: readonly FeatureOfType<'number'>[]): string {
     const { onnx } = this;
-    const missing = this.#missingMarkers
-      .filter((marker) => marker && Number.isFinite(Number(marker)))
-      .map((marker) => onnx.node('Equal', [matrix, this.#float(Number(marker))]))
-      .reduce((a, b) => onnx.node('Or', [a, b]), onnx.node('IsNaN', [matrix]));
+    const missing = this.#findMissing(matrix);
     return onnx.node('Concat', [this.#scale(matrix, missing, features), onnx.cast(missing, 'float32')], { axis: 1 });
   }
 
@@ -67,10 +68,26 @@ class OnnxPreprocessor {
     return onnx.node('Concat', [this.#scale(days, missing, [feature]), ...flag, ...waves], { axis: 1 });
   }
 
-  encodeCategory(
-    column: string,
-    { values, ignoreCase }: Pick<FeatureOfType<'category'>, 'values' | 'ignoreCase'>,
-  ): string {
+  /** A column as `readTable` gives it, `[batch, 1]`. */
+  readRawColumn(column: string, feature: FeatureSpec): string {
+    const { onnx } = this;
+    const toNaN = (missing: string, values: string) => onnx.node('Where', [missing, this.#float(Number.NaN), values]);
+    if (feature.type === 'category') {
+      const codes = onnx.cast(this.#findCategoryCodes(column, feature), 'float32');
+      return toNaN(onnx.node('Less', [codes, this.#float(0)]), codes);
+    }
+    const values = onnx.reshape(column, [this.rows, 1]);
+    return feature.type === 'number' ? toNaN(this.#findMissing(values), values) : values;
+  }
+
+  encodeCategory(column: string, feature: CategoryValues): string {
+    const { onnx } = this;
+    const indices = onnx.constant('int64', range(feature.values.length + 1));
+    return onnx.cast(onnx.node('Equal', [this.#findCategoryCodes(column, feature), indices]), 'float32');
+  }
+
+  /** `[batch, 1]`, with -1 for a missing value. */
+  #findCategoryCodes(column: string, { values, ignoreCase }: CategoryValues): string {
     const { onnx } = this;
     const listKeys = ignoreCase ? listLowerCaseKeys : (value: string) => [value];
     const codesByKey = new Map([
@@ -82,8 +99,7 @@ class OnnxPreprocessor {
       values_int64s: [...codesByKey.values()],
       default_int64: values.length,
     });
-    const indices = onnx.constant('int64', range(values.length + 1));
-    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [this.rows, 1]), indices]), 'float32');
+    return onnx.reshape(codes, [this.rows, 1]);
   }
 
   /** Standard ONNX has no hash, so this takes two of ONNX Runtime's own operators. */
@@ -117,6 +133,14 @@ class OnnxPreprocessor {
     return onnx.node('Mul', [hits, onnx.node('Div', [presenceScale, onnx.node('Sqrt', [count])])]);
   }
 
+  #findMissing(matrix: string): string {
+    const { onnx } = this;
+    return this.#missingMarkers
+      .filter((marker) => marker && Number.isFinite(Number(marker)))
+      .map((marker) => onnx.node('Equal', [matrix, this.#float(Number(marker))]))
+      .reduce((a, b) => onnx.node('Or', [a, b]), onnx.node('IsNaN', [matrix]));
+  }
+
   #scale(matrix: string, missing: string, features: readonly FeatureOfType<'number' | 'date'>[]): string {
     const { onnx } = this;
     const means = this.#float(features.map(({ mean }) => mean));
@@ -147,6 +171,33 @@ class OnnxPreprocessor {
  * A table of numbers is one matrix, in the order of its file. Any other has an input for each column. Windows add
  * an axis of steps after the batch.
  */
+function declareTableInputs(onnx: OnnxModelBuilder, schema: DataSchema): string[] {
+  const steps = schema.shape.slice(0, -1);
+  const features = featuresInFileOrder(schema);
+  const inputs = features.every(({ type }) => type === 'number')
+    ? [onnx.input('input', 'float32', [BATCH, ...steps, features.length])]
+    : features.map(({ name, type }) =>
+        onnx.input(name, type === 'number' || type === 'date' ? 'float32' : 'string', [BATCH, ...steps]),
+      );
+  onnx.bindSizeToAxis('batch', inputs[0], 0);
+  return inputs;
+}
+
+/** The table as `readTable` gives it, `[batch, columns]`. */
+function addRawTableInputs(onnx: OnnxModelBuilder, schema: DataSchema): string {
+  const [matrix] = declareTableInputs(onnx, schema);
+  const preprocessor = new OnnxPreprocessor(onnx, BATCH, schema.reading?.missingValues ?? []);
+  const inFileOrder = featuresInFileOrder(schema);
+  const isMatrix = inFileOrder.every(({ type }) => type === 'number');
+  const columns = (schema.columns ?? []).map((feature) => {
+    const position = onnx.constant('int32', inFileOrder.indexOf(feature));
+    const column = isMatrix ? onnx.node('Gather', [matrix, position], { axis: 1 }) : feature.name;
+    return preprocessor.readRawColumn(column, feature);
+  });
+  return onnx.node('Concat', columns, { axis: 1 });
+}
+
+/** The table as a network takes it. */
 function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: readonly FeatureSpec[]): string {
   const steps = schema.shape.slice(0, -1);
   const rows = multiplyDims([BATCH, ...steps]);
@@ -155,12 +206,7 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
   const preprocessor = new OnnxPreprocessor(onnx, rows, schema.reading?.missingValues ?? []);
   const numbers = featuresInFileOrder(schema).filter((feature) => feature.type === 'number');
   const nonNumeric = features.filter((feature) => feature.type !== 'number');
-  const inputs = nonNumeric.length
-    ? featuresInFileOrder(schema).map(({ name, type }) =>
-        onnx.input(name, type === 'number' || type === 'date' ? 'float32' : 'string', [BATCH, ...steps]),
-      )
-    : [onnx.input('input', 'float32', [BATCH, ...steps, numbers.length])];
-  onnx.bindSizeToAxis('batch', inputs[0], 0);
+  const inputs = declareTableInputs(onnx, schema);
   const matrix = () =>
     nonNumeric.length
       ? onnx.node(
@@ -210,19 +256,26 @@ function addInputs(onnx: OnnxModelBuilder, { encoder }: Pick<Classifier, 'encode
   };
 }
 
-/** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
-export function exportOnnx({
-  model,
-  weights,
-  schema,
-}: TrainedClassifier & { model: Pick<Classifier, 'encoder'> }): Uint8Array {
-  const { columns, classes } = schema;
-  const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
-  const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
+function addNetwork(onnx: OnnxModelBuilder, { model, weights, schema }: ExportedModel): string {
   const input = addInputs(onnx, model, schema);
   // Under a prefix, a layer's "weight" cannot clash with a column's.
   const network = sequential({ model: withPredictionHead(model, schema) });
-  const result = appendNetwork(onnx, network, withPrefix('model.', weights), input);
+  return appendNetwork(onnx, network, withPrefix('model.', weights), input);
+}
+
+function addPredictor(onnx: OnnxModelBuilder, predictor: Predictor, weights: Tensors, schema: DataSchema): string {
+  const outputs = predictor.addOnnxNodes(onnx, weights, addRawTableInputs(onnx, schema));
+  const head = withPredictionHead(sequential({}), schema);
+  return appendNetwork(onnx, head, {}, { name: outputs, shape: [getObjective(schema).countOutputs(schema)] });
+}
+
+/** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
+export function exportOnnx(trained: ExportedModel): Uint8Array {
+  const { model, weights, schema } = trained;
+  const { columns, classes } = schema;
+  const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
+  const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
+  const result = model.predictor ? addPredictor(onnx, model.predictor, weights, schema) : addNetwork(onnx, trained);
 
   const uniqueOutputName = (name: string) =>
     columns?.some((column) => column.name === name) ? `predicted_${name}` : name;

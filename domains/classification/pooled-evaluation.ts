@@ -2,7 +2,7 @@ import type { Examples } from '../../datasets/encoding.js';
 import { createZeroSums, type TestScores } from '../../datasets/objectives/test-sums.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import type { Client, Domain, Federation, Setup, Task, TaskSpec } from '../../federation/contract.js';
-import { counter, type Field, type Fields, type FieldValues, metric, tensors } from '../../federation/fields.js';
+import { counter, type Field, type Fields, type FieldValues, metric } from '../../federation/fields.js';
 import type { Layer } from '../../models/nn/layer.js';
 import { formatNameList, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
@@ -11,6 +11,7 @@ import type { Tensors } from '../../shared/tensor/tensor.js';
 import { reportScoreValues, type ScoreValues, sumScores } from '../evaluation-task.js';
 import { NO_SCORES, optionalField, SUPERVISED_SCORES, toClientMeans, toScoreValues } from '../supervised-scores.js';
 import { createPooledScorer, scoreTestRows, sumTestRows, toTotals } from './pooled-scores.js';
+import { createWeightsField } from './predictors.js';
 import { createSumCodec, type EncodedSum } from './sum-fields.js';
 
 const TOTAL_FIELDS = {
@@ -54,7 +55,7 @@ export function createPooledEvaluation(
     name: 'evaluate-pooled',
     release: 'scores',
     plainTask: plainTask.name,
-    request: { weights: tensors(model.tensors) },
+    request: { weights: createWeightsField(model) },
     reply: { ...plainTask.reply, ...TOTAL_FIELDS, ...mapValues(codecs, ({ field }) => field) },
   } as const;
 

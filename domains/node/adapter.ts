@@ -6,6 +6,7 @@ import type { ClientStatistics } from '../../datasets/statistics.js';
 import type { Domain } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import type { Engine } from '../../kernels/engine.js';
+import type { MethodFinder } from '../../models/classifiers/predictor.js';
 import type { RankerDefinition } from '../../models/ranking/ranker.js';
 import type { Asset, OfferedAsset, TransferEvent } from '../../shared/assets.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
@@ -23,6 +24,7 @@ export interface ImportHost {
 }
 
 export interface ImportOptions<Rows extends AnyRows = AnyRows> extends ImportHost {
+  readonly findMethod: MethodFinder;
   /** Reads a path, a generator or a plugin's data source. `random` is for a generator. */
   loadData(source: TextSource, random: SeededRandom): Promise<LoadedDataset<Rows>>;
 }
@@ -75,6 +77,8 @@ export interface PreviewInputs<D extends Domain = Domain> extends Pick<ImportedI
 export interface OpenModelOptions {
   /** Where the model's text encoder is, if it is neither in the cache nor on the Hugging Face Hub. */
   readonly encoder?: string;
+  /** For a model that its method defines. */
+  readonly findMethod?: MethodFinder;
   findRanker(name: string): Promise<RankerDefinition | undefined>;
   onTransfer?(event: TransferEvent): void;
 }
@@ -154,7 +158,10 @@ export interface NodeDomainAdapter<D extends Domain = Domain, Rows extends AnyRo
   readonly takesQueries: boolean;
   predict(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult>;
   /** Throws, and says why, if models of this kind have no ONNX form. */
-  exportOnnx(modelPath: string): Promise<OnnxExport>;
+  exportOnnx(modelPath: string, findMethod?: MethodFinder): Promise<OnnxExport>;
   /** Writes a folder with the model's checkpoint and what trained joined into one, if this kind has checkpoints. */
-  exportMerged?(modelPath: string, options: { out?: string } & Pick<ImportHost, 'onTransfer'>): Promise<MergedExport>;
+  exportMerged?(
+    modelPath: string,
+    options: { out?: string } & Pick<OpenModelOptions, 'onTransfer' | 'findMethod'>,
+  ): Promise<MergedExport>;
 }

@@ -9,6 +9,7 @@ import { loadNodeAdapter } from '../../domains/node/index.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { type DataContext, getSiteRecordFields } from '../data-reading-context.js';
+import { createMethodFinder } from '../plugin-registry.js';
 import { readSourceUrl } from '../read-source-url.js';
 
 /** Reads a path, a generator or a plugin's data source, as the job's kind of model needs it. */
@@ -30,5 +31,6 @@ export function loadLocalData(context: DataContext, source: TextSource): Promise
 
 export const createImportOptions = (resolved: ResolvedJob, host: ImportHost): ImportOptions => ({
   ...host,
+  findMethod: createMethodFinder(resolved.plugins),
   loadData: (source, random) => loadData(resolved, source, random),
 });

@@ -10,6 +10,7 @@ import { encoderModelSchema } from '../pretrained/options.js';
 import { adaptToSchema, type ClassifierSchema, countOutputs, type ModelDefinition } from './custom-model.js';
 import { cutNetwork } from './cut-network.js';
 import { type ExtractorAndHead, listLayers } from './halves.js';
+import { type Predictor, predictorModelSchema } from './predictor.js';
 import { replaceHead } from './shared-classifier.js';
 import {
   NETWORK_FORMATS,
@@ -65,6 +66,7 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     network: tracedNetworkSchema.optional(),
   }),
   encoderModelSchema,
+  predictorModelSchema,
 ]);
 
 /** No job has this key. A client's model has it if a method put the job's classifier in place of its head. */
@@ -83,6 +85,8 @@ export interface Classifier extends Layer {
   /** The tensors that its layers read from a checkpoint's file. They are no part of `tensors`, and never travel. */
   readonly frozenTensors?: TensorSpecs;
   readonly encoder?: Encoder;
+  /** Set if the model is its method's own, and no network. It then has no `forward`. */
+  readonly predictor?: Predictor;
 }
 
 type NamedLayers = Parameters<typeof sequential>[0];
@@ -111,7 +115,7 @@ function imageSizeAfter(
 }
 
 function buildBuiltIn(
-  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' | 'encoder' }>,
+  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' | 'encoder' | 'predictor' }>,
   schema: ClassifierSchema,
 ): ClassifierNetwork {
   const inputs = countElements(schema.shape);
@@ -251,6 +255,7 @@ export function buildClassifier(
     if (!checkpoint) throw inputError('model: an encoder can be built only from its checkpoint, as a job does it.');
     return checkpoint.buildClassifier(options, schema);
   }
+  if (options.name === 'predictor') throw inputError(`model: only the method "${options.method.name}" can build it.`);
   if (options.name === 'onnx' || options.name === 'own') return buildCustomClassifier(options, schema, customModels);
   if (options.name !== 'auto') return { ...buildBuiltIn(options, schema), kind: 'classifier', options };
   return buildClassifier({ ...options, name: chooseArchitecture(schema) }, schema);

@@ -1,7 +1,9 @@
 // A saved encoder has only the tensors that trained. An export joins them with its checkpoint's.
+
 import { dirname, join } from 'node:path';
 import { getObjective } from '../../../datasets/objectives/index.js';
 import type { DataSchema } from '../../../datasets/schema.js';
+import type { MethodFinder } from '../../../models/classifiers/predictor.js';
 import { buildClassifier, type Classifier } from '../../../models/classifiers/zoo.js';
 import { addProduct, checkReplaceable } from '../../../models/language/node/merge.js';
 import { isAdapterTensor, readStartingWeights } from '../../../models/pretrained/classifier.js';
@@ -60,8 +62,11 @@ function listUsageNotes(library: string, { target }: DataSchema): string[] {
   return notes;
 }
 
-export async function exportMergedEncoder(modelPath: string, { out }: { out?: string }): Promise<MergedExport> {
-  const saved = await readSavedClassifier(modelPath);
+export async function exportMergedEncoder(
+  modelPath: string,
+  { out, findMethod }: { out?: string; findMethod?: MethodFinder },
+): Promise<MergedExport> {
+  const saved = await readSavedClassifier(modelPath, undefined, findMethod);
   const { model, weights, schema } = await mergeEncoder(saved);
   if (!model.encoder)
     throw inputError(

@@ -12,14 +12,7 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { checkWeights, decodeTensorFile } from '../../model-file.js';
-import type {
-  ImportedInputs,
-  ImportHost,
-  ImportOptions,
-  PreviewData,
-  PreviewInputs,
-  ServerData,
-} from '../../node/adapter.js';
+import type { ImportedInputs, ImportOptions, PreviewData, PreviewInputs, ServerData } from '../../node/adapter.js';
 import { listEncoders } from '../encoder-assets.js';
 import { addBalancedWeights, createControlledLoss } from '../job-loss.js';
 import { readTableSchema } from '../model-file.js';
@@ -37,6 +30,13 @@ const STAND_IN_TEXT_SCHEMA: DataSchema = {
   columns: [{ name: 'text', type: 'text', buckets: 1 }],
 };
 
+const STAND_IN_TABLE_SCHEMA: DataSchema = {
+  kind: 'table',
+  shape: [10],
+  classes: ['0', '1'],
+  columns: range(10).map((i) => ({ name: `x${i}`, type: 'number', mean: 0, deviation: 1, flagged: false })),
+};
+
 const buildSchemaFromData = (job: Job, data: Dataset) =>
   buildSchema(computeStatistics(data, getReadOptions(job)), getReadOptions(job));
 
@@ -51,14 +51,17 @@ async function importOnnxModel(job: Job) {
 }
 
 /** The method `evaluate` takes its network, its classes and its inputs from the file, whatever the job or the sites say. */
-async function importFinishedModel(job: Job): Promise<ClassifierInputs> {
+async function importFinishedModel(job: Job, { findMethod }: ImportOptions<Rows>): Promise<ClassifierInputs> {
   const { from } = job.model;
   if (!from) throw new SettingError(['model', 'from'], '"evaluate" needs the model.safetensors of a finished run.');
   const bytes = await readInput(from);
-  const { model, weights, schema } = await openClassifier(bytes, from);
+  const { model, weights, schema } = await openClassifier(bytes, from, undefined, findMethod);
   const encoders = new Map(model.encoder ? [['', model.encoder.checkpoint]] : []);
+  const offered = offerEncoders({ ...job, model: { ...model.options, from } }, encoders);
+  const predictorMethod = model.options.name === 'predictor' ? await findMethod(model.options.method.name) : undefined;
   return {
-    ...offerEncoders({ ...job, model: { ...model.options, from } }, encoders),
+    ...offered,
+    assets: { ...offered.assets, predictorMethod },
     schema,
     digests: { 'model.from': sha256Sync(bytes) },
     readWeights: () => weights,
@@ -87,8 +90,8 @@ async function importWeightsFile(job: Job): Promise<Omit<ClassifierInputs, 'asse
   };
 }
 
-async function importStartingModel(job: Job, host: ImportHost): Promise<ClassifierInputs> {
-  if (job.method.name === 'evaluate') return importFinishedModel(job);
+async function importStartingModel(job: Job, host: ImportOptions<Rows>): Promise<ClassifierInputs> {
+  if (job.method.name === 'evaluate') return importFinishedModel(job, host);
   const encoders = await importEncoders(job, host);
   const inputs = await importWeightsFile(encoders.job);
   return { ...encoders, ...inputs, digests: { ...encoders.digests, ...inputs.digests } };
@@ -109,7 +112,7 @@ function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>
 export async function importClassifierInputs(
   { job }: ResolvedJob,
   data: ServerData<Rows>,
-  host: ImportHost,
+  host: ImportOptions<Rows>,
 ): Promise<ClassifierInputs> {
   const inputs = await importStartingModel(job, host);
   const schema = inputs.schema ?? buildServerSchema(inputs.job, data);
@@ -149,6 +152,7 @@ export async function importClassifierPreview(
     };
   const network = job.model.name === 'onnx' ? job.model.network : undefined;
   if (network) return { job, assets, schema: { ...STAND_IN_SCHEMA, shape: network.input, classes: ['0', '1'] } };
+  if (resolved.definition.predictor) return { job, assets, schema: STAND_IN_TABLE_SCHEMA, standIn: true };
   const readsText = job.model.name === 'encoder' && job.model.checkpoint?.tokenizer;
   return { job, assets, schema: readsText ? STAND_IN_TEXT_SCHEMA : STAND_IN_SCHEMA, standIn: true };
 }

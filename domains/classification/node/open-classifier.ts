@@ -1,13 +1,22 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { MethodFinder } from '../../../models/classifiers/predictor.js';
 import { inputError } from '../../../shared/errors.js';
 import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
 import { MODEL_FILE } from '../../model-file.js';
-import { decodeClassifier, readEncoderManifest } from '../model-file.js';
+import { decodeClassifier, decodePredictor, readEncoderManifest, readPredictorOptions } from '../model-file.js';
+import { requirePredictorMethod } from '../predictors.js';
 
 /** Decodes a saved classifier, over its checkpoint if it is an encoder. `encoderFolder` may say where that is. */
-export async function openClassifier(bytes: Uint8Array, path: string, encoderFolder?: string) {
+export async function openClassifier(
+  bytes: Uint8Array,
+  path: string,
+  encoderFolder?: string,
+  findMethod?: MethodFinder,
+) {
+  const predictor = readPredictorOptions(bytes, path);
+  if (predictor) return decodePredictor(bytes, path, await requirePredictorMethod(predictor, findMethod, path));
   const manifest = readEncoderManifest(bytes, path);
   if (!manifest) return decodeClassifier(bytes, path);
   const { reopenEncoder } = await import('../../../models/pretrained/node/import.js');
@@ -27,8 +36,8 @@ async function checkHasSharedModel(folder: string): Promise<void> {
     );
 }
 
-export async function readSavedClassifier(fileOrFolder: string, encoderFolder?: string) {
+export async function readSavedClassifier(fileOrFolder: string, encoderFolder?: string, findMethod?: MethodFinder) {
   await checkHasSharedModel(fileOrFolder);
   const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
-  return { ...(await openClassifier(await readInput(path), path, encoderFolder)), path };
+  return { ...(await openClassifier(await readInput(path), path, encoderFolder, findMethod)), path };
 }

@@ -7,6 +7,7 @@ import type { BinaryOptions, TestScores } from '../../../datasets/objectives/tes
 import type { DenseRows, Rows } from '../../../datasets/rows.js';
 import { featuresInFileOrder, predictionReadOptions } from '../../../datasets/schema.js';
 import type { Engine } from '../../../kernels/engine.js';
+import type { MethodFinder } from '../../../models/classifiers/predictor.js';
 import { inputError } from '../../../shared/errors.js';
 import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapter.js';
 import { withModelInputs } from '../model-inputs.js';
@@ -20,7 +21,7 @@ export async function predictFile(engine: Engine, modelPath: string, request: Pr
   const { data, out, probabilities: withProbabilities = false } = request;
   if (data === undefined)
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
-  const saved = await readSavedClassifier(modelPath, request.encoder);
+  const saved = await readSavedClassifier(modelPath, request.encoder, request.findMethod);
   const { schema } = saved;
   const givesMasks = getObjective(schema).isPerPixel;
   if (givesMasks && (!out || withProbabilities))
@@ -43,9 +44,9 @@ export async function evaluateFile(
   engine: Engine,
   modelPath: string,
   data: string | NamedBytes,
-  options: BinaryOptions & { label?: string },
+  options: BinaryOptions & { label?: string; findMethod?: MethodFinder },
 ): Promise<TestScores & { warnings: readonly string[] }> {
-  const saved = await readSavedClassifier(modelPath);
+  const saved = await readSavedClassifier(modelPath, undefined, options.findMethod);
   const scorer = createPooledScorer(saved.schema, options);
   const readOptions = predictionReadOptions(saved.schema);
   const { train, test } = await loadPathOrRecords(data, {
@@ -66,8 +67,8 @@ export async function evaluateFile(
   };
 }
 
-export async function exportSavedClassifier(modelPath: string): Promise<OnnxExport> {
-  const saved = await readSavedClassifier(modelPath);
+export async function exportSavedClassifier(modelPath: string, findMethod?: MethodFinder): Promise<OnnxExport> {
+  const saved = await readSavedClassifier(modelPath, undefined, findMethod);
   const { schema } = saved;
   const { exportOnnx } = await import('../onnx-export.js');
   const { mergeEncoder } = await import('./encoder-export.js');
