@@ -101,6 +101,8 @@ export interface TaskSpec<Request extends Fields = Fields, Response extends Fiel
   readonly release?: 'sum' | 'each' | 'buffer' | 'scores';
   /** A reply's weight is the client's number of training rows, so the server holds it to the rows that the client declared. */
   readonly weightedByRows?: boolean;
+  /** Whole sentences that tell a site what its replies give away. `covey explain` and the request for consent show them. */
+  readonly reveals?: string;
   /** Of a pooled task: the task that an older client is asked in its place. Its reply is a part of this one's. */
   readonly plainTask?: string;
 }
@@ -292,6 +294,8 @@ export interface MethodDefinition<
   readonly needs?: MethodNeeds;
   /** The method takes every extension of this point as an option. */
   readonly extensionPoint?: ExtensionPoint;
+  /** Defaults of its own for the job's `rounds` and for keys of its `data`. */
+  jobDefaults?(options: z.output<Options>): { rounds?: number; data?: Readonly<Record<string, unknown>> };
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
   /** A model of the method's own that is no neural network, such as trees. It takes the place of the job's `model`. */

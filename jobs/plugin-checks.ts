@@ -50,6 +50,7 @@ const KINDS: Readonly<Record<PluginKind, { noun: string; rules: MemberRules; clo
       trains: optional(oneOf('classifier', 'language', 'ranking', 'any')),
       training: optional(SYNC_FUNCTION),
       predictor: optional(SYNC_FUNCTION),
+      jobDefaults: optional(SYNC_FUNCTION),
       revisedDefaults: optional(SYNC_FUNCTION),
       extensionPoint: optional(EXTENSION_POINT),
     },

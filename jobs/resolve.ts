@@ -37,6 +37,12 @@ function applyDefaultModel(written: WrittenJob, name: string | undefined): Writt
   return name && isRecord(model) ? { ...written, model: { name, ...model } } : written;
 }
 
+/** What the job writes wins, key by key. */
+function applyJobDefaults(written: WrittenJob, defaults: { rounds?: number; data?: object } | undefined): WrittenJob {
+  if (!defaults) return written;
+  return { ...defaults, ...written, data: { ...defaults.data, ...(written.data as object) } };
+}
+
 /** What the job writes under `train` wins, key by key. An optimiser of another name takes nothing from the default one. */
 function applyTrainingDefaults(written: WrittenJob, defaults: Readonly<Record<string, unknown>>): WrittenJob {
   const train = (written.train ?? {}) as WrittenJob;
@@ -150,7 +156,10 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   const definition = await registry.require('method', name, ['method', 'name']);
   const { options, extensions } = await resolveMethodOptions(definition, writtenOptions, registry);
 
-  const written = applyDefaultModel(draft as WrittenJob, definition.model);
+  const written = applyDefaultModel(
+    applyJobDefaults(draft as WrittenJob, definition.jobDefaults?.(options)),
+    definition.model,
+  );
   const rankers = await findRankers(written, registry);
   const ranker = rankers.get(getWrittenName(written.model));
   const schema = rankers.size > 0 ? createJobSchema([...rankers.values()].map((each) => each.options)) : jobSchema;

@@ -51,6 +51,7 @@ export {
   tensors,
   tensorsOfAnyLength,
 } from '../federation/fields.js';
+export { preciseSums, requireExactSums } from './toolkit/precise-sums.js';
 
 // Federated averaging and its relatives
 

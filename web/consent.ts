@@ -44,6 +44,7 @@ export function renderProposal({
   examples,
   fields,
   statistics,
+  reveals,
   testSums,
   secureAggregation,
   dp,
@@ -70,6 +71,7 @@ export function renderProposal({
         `Secure aggregation is on: no sum is of fewer than ${secureAggregation?.survivors} devices.`,
         'Secure aggregation is off: the server sees what this device learnt.',
       ),
+      reveals && renderPoint(secureAggregation, reveals, reveals),
       testSums && renderPoint(secureAggregation, testSums, testSums),
       renderPoint(
         dp,

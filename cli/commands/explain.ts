@@ -47,7 +47,8 @@ function formatDisclosureRow({
   ];
 }
 
-function describeProtections({ statistics, testSums, secureAggregation: plan, dp }: PrivacyExplanation): string[] {
+function describeProtections(explanation: PrivacyExplanation): string[] {
+  const { statistics, reveals, testSums, secureAggregation: plan, dp } = explanation;
   return [
     statistics
       ? `On joining: its name and its columns' names. Before round 1: its number of rows and its labels, and each column's mean and deviation or its common values. The server sees ${plan ? 'only their sum over clients' : 'these'}.`
@@ -58,6 +59,7 @@ function describeProtections({ statistics, testSums, secureAggregation: plan, dp
       : [
           `With each reply goes its weight, usually its number of rows${plan ? ', which is masked along with the reply' : ''}.`,
         ]),
+    ...(reveals ? [reveals] : []),
     ...(testSums ? [testSums] : []),
     '',
     'In transit: TLS, unless the server is on loopback or has --plaintext.',

@@ -130,6 +130,8 @@ export interface Proposal {
   readonly statistics: boolean;
   /** The sizes assume the client's own labels. They grow if other clients bring more labels. */
   readonly fields: readonly DisclosedField[];
+  /** In words, what the method's replies give away, if the method says so. */
+  readonly reveals?: string;
   /** In words, what the sums over the client's test rows tell the server, if it can be asked for them. */
   readonly testSums?: string;
   readonly secureAggregation?: { readonly neighbours: number; readonly threshold: number; readonly survivors: number };

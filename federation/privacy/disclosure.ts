@@ -95,6 +95,12 @@ function describeHeldOutSums(job: Job, pipelines: RunProtections['pipelines']): 
   return `${testSums} It sends the same of the validation rows, which are held out of the training rows.`;
 }
 
+/** What the method says that its replies give away, if it says anything. Tasks may share their sentences. */
+function describeReplies(pipelines: RunProtections['pipelines']): string | undefined {
+  const sentences = [...pipelines.values()].flatMap(({ task, withheld }) => (withheld ? [] : (task.reveals ?? [])));
+  return [...new Set(sentences)].join(' ') || undefined;
+}
+
 /** Every field that a client can send, and what protects it. The list comes from the pipelines that do the sending. */
 export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }: RunProtections) {
   const secure = job.privacy.secureAggregation;
@@ -107,6 +113,7 @@ export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }:
         .map((field) => describeField(pipeline, field))
         .filter(({ values }) => values !== 0),
     ),
+    reveals: describeReplies(pipelines),
     testSums: describeHeldOutSums(job, pipelines),
     secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
     dp: accountant && {
