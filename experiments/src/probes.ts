@@ -20,6 +20,7 @@ import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
 import { attackSchema, runAttributeInference } from './attribute-inference.js';
+import { type ProblemScores, problemsSchema, scoreProblems } from './problem-scores.js';
 import { resolveTrialJob } from './verifiers/index.js';
 
 // A probe is a measurement that a run does not report itself, such as a model's latency or an attack's success.
@@ -48,6 +49,7 @@ export const probeSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('length'), trained }),
   z.strictObject({ name: z.literal('latency'), trained, queries: count }),
   attackSchema.extend({ trained }),
+  problemsSchema.extend({ trained }),
 ]);
 
 export type Probe = z.output<typeof probeSchema>;
@@ -148,10 +150,15 @@ async function probeLatency(job: Job, folder: string, count: number): Promise<Me
 }
 
 /** `folder` is that of the job's run. */
-export async function runProbe(probe: Probe, rawJob: Record<string, unknown>, folder: string): Promise<Metrics> {
-  const verifierOverride = 'verifier' in probe && { verifier: probe.verifier };
+export async function runProbe(
+  probe: Probe,
+  rawJob: Record<string, unknown>,
+  folder: string,
+): Promise<Metrics | ProblemScores> {
+  const verifierOverride = 'verifier' in probe && probe.verifier && { verifier: probe.verifier };
   const { job, verifier } = await resolveTrialJob({ ...rawJob, ...verifierOverride });
   if (probe.name === 'attack') return runAttributeInference(probe, job, probe.trained ? folder : undefined);
+  if (probe.name === 'problems') return scoreProblems(probe, job, verifier, probe.trained ? folder : undefined);
   if (probe.name === 'latency') return probeLatency(job, folder, probe.queries);
   const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', TextRows>;
   if (probe.name === 'length') return probeLengthBaseline(train, test);

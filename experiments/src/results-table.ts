@@ -120,6 +120,26 @@ export function formatDifferencesTable(experiment: Experiment, results: readonly
   return formatTable(experiment, listComparisons(experiment).map(buildRow));
 }
 
+/** As above, with a pair for each problem: its difference, averaged over the seeds that both arms have. */
+export function formatProblemDifferencesTable(experiment: Experiment, results: readonly TrialResult[]): string {
+  const buildRow = ([arm, rival]: readonly [string, string]): Row => ({
+    label: `${arm} − ${rival}`,
+    formatEntry(cell, metric) {
+      const readScores = (name: string, seed: number) =>
+        results.find((each) => each.arm === name && each.cell === cell && each.seed === seed)?.problemScores?.[metric];
+      const differencesBySeed = experiment.seeds.flatMap((seed) => {
+        const scores = readScores(arm, seed);
+        const rivalScores = readScores(rival, seed);
+        return scores && rivalScores ? [scores.map((score, i) => score - rivalScores[i])] : [];
+      });
+      const [firstSeed = []] = differencesBySeed;
+      const differences = firstSeed.map((_, i) => mean(differencesBySeed.map((ofSeed) => ofSeed[i])));
+      return formatDifference(metric, differences);
+    },
+  });
+  return formatTable(experiment, listComparisons(experiment).map(buildRow));
+}
+
 export function formatReport(experiment: Experiment, results: readonly TrialResult[]): string {
   const sections = [
     `${experiment.title}\nMean ± standard deviation over seeds ${experiment.seeds.join(', ')}.`,
@@ -129,6 +149,12 @@ export function formatReport(experiment: Experiment, results: readonly TrialResu
     sections.push(
       "Differences paired by seed, with 95% intervals by Student's t.",
       formatDifferencesTable(experiment, results),
+    );
+  const hasProblemScores = results.some(({ problemScores }) => problemScores?.[experiment.metrics[0]]);
+  if (listComparisons(experiment).length > 0 && hasProblemScores)
+    sections.push(
+      'Differences paired by problem, each averaged over the seeds. These intervals leave out the variation between seeds.',
+      formatProblemDifferencesTable(experiment, results),
     );
   return `${sections.join('\n\n')}\n`;
 }

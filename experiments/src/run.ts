@@ -3,8 +3,9 @@ import type { Metrics } from '../../federation/contract.js';
 import { setIn } from '../../jobs/node/job-file.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/math.js';
+import { mean, range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
+import { mapValues, pickBy } from '../../shared/objects.js';
 import { simulate } from '../../simulations/simulate.js';
 import { prepareDataset } from './datasets/prepare.js';
 import {
@@ -17,6 +18,7 @@ import {
 } from './experiment.js';
 import { readOrCompute } from './json-cache.js';
 import { type Probe, runProbe } from './probes.js';
+import type { ProblemScores } from './problem-scores.js';
 import { resolveTrialJob, verifierPluginPaths } from './verifiers/index.js';
 
 interface TrialMetrics {
@@ -24,7 +26,7 @@ interface TrialMetrics {
   readonly history: readonly { readonly round: number; readonly metrics: Metrics }[];
 }
 
-export type TrialResult = Omit<Trial, keyof TrialSpec> & TrialMetrics;
+export type TrialResult = Omit<Trial, keyof TrialSpec> & TrialMetrics & { readonly problemScores?: ProblemScores };
 
 export interface ExperimentOptions {
   readonly out: string;
@@ -41,6 +43,8 @@ interface PreparedRun {
   readonly folder: string;
   readonly job: TrialSpec['job'];
   readonly prerequisites: readonly PreparedRun[];
+  /** The folder of its data set. */
+  readonly dataFolder?: string;
 }
 
 /** A run's name is a hash of its job, so a repeated command resumes, and experiments share the runs of equal jobs. */
@@ -64,7 +68,7 @@ async function prepareRun(
     16,
   );
   const runnableJob = path && !resolvedJob.data.path ? setIn(jobWithFolders, ['data', 'path'], path) : jobWithFolders;
-  return { name, prerequisites, folder: join(options.out, 'trials', name), job: runnableJob };
+  return { name, prerequisites, folder: join(options.out, 'trials', name), job: runnableJob, dataFolder: path };
 }
 
 /** Runs every arm in every cell on every seed. */
@@ -74,7 +78,7 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   for (const { job, dataset, probe, ...trial } of expandTrials(experiment)) {
     const starts = new Map<string, PreparedRun>();
     for (const [name, keys] of Object.entries(experiment.starts))
-      starts.set(name, await prepareRun(mergeTrialSpec(keys, { seed: trial.seed }), starts, options));
+      starts.set(name, await prepareRun(mergeTrialSpec({ seed: trial.seed }, keys), starts, options));
     trials.push({ trial, probe, run: await prepareRun({ job, dataset }, starts, options) });
   }
 
@@ -92,7 +96,8 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
     for (const { trial, probe, run } of queue) {
       await Promise.all(run.prerequisites.map(runOnce));
       const { metrics, history } = probe && !probe.trained ? { metrics: {}, history: [] } : await runOnce(run);
-      const result = { ...trial, history, metrics: { ...metrics, ...(probe && (await runCachedProbe(run, probe))) } };
+      const probed = probe && (await runCachedProbe(run, probe));
+      const result = { ...trial, ...probed, history, metrics: { ...metrics, ...probed?.metrics } };
       results.push(result);
       onResult?.(result, run.folder, results.length, trials.length);
     }
@@ -101,10 +106,17 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   return results;
 }
 
-const runCachedProbe = ({ job, folder }: PreparedRun, probe: Probe) =>
-  readOrCompute(join(folder, `probe-${sha256Sync(JSON.stringify(probe)).slice(0, 8)}.json`), () =>
-    runProbe(probe, job, folder),
+async function runCachedProbe({ job, folder, dataFolder = '' }: PreparedRun, probe: Probe) {
+  const cachePath = join(folder, `probe-${sha256Sync(JSON.stringify(probe)).slice(0, 8)}.json`);
+  const probeWithFolders = substituteFolders(probe, () => resolve(dataFolder)) as Probe;
+  const values: Record<string, number | readonly number[]> = await readOrCompute(cachePath, () =>
+    runProbe(probeWithFolders, job, folder),
   );
+  return {
+    metrics: mapValues(values, (value) => (Array.isArray(value) ? mean(value) : (value as number))),
+    problemScores: pickBy(values, Array.isArray) as ProblemScores,
+  };
+}
 
 async function runCachedTrial(
   { job, folder: out }: PreparedRun,

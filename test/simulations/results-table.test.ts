@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadExperiment } from '../../experiments/src/experiment.js';
 import { pairedInterval } from '../../experiments/src/paired-interval.js';
-import { formatDifferencesTable } from '../../experiments/src/results-table.js';
+import { formatDifferencesTable, formatProblemDifferencesTable } from '../../experiments/src/results-table.js';
 import { range } from '../../shared/math.js';
 import { scratch } from '../support/files.js';
 
@@ -38,6 +38,20 @@ const results = [
 test('the first arm is compared with each other, seed by seed, in whatever order trials finished', async () => {
   const rows = formatDifferencesTable(await loadThreeArms(), results).split('\n');
   expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] |', '| a − c | -8.0 |']);
+});
+
+test("a problem's differences are averaged over the seeds that both arms have, and then give the interval", async () => {
+  const scored = (arm, seed, accuracy) => ({ ...result(arm, seed), problemScores: { accuracy } });
+  const byProblem = [
+    scored('a', 1, [0.02, 0.5, 0.1]),
+    scored('a', 2, [0, 0.04, 0.02]),
+    scored('a', 3, [1, 1, 1]),
+    scored('b', 2, [0, 0, 0]),
+    scored('b', 1, [0, 0.5, 0]),
+  ];
+  // The differences are 1, 2 and 6 points, whose interval is given above.
+  const rows = formatProblemDifferencesTable(await loadThreeArms(), byProblem).split('\n');
+  expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] |', '| a − c |  |']);
 });
 
 test('compare picks the pairs, and must name arms', async () => {
