@@ -80,6 +80,12 @@ export type { Examples } from '../datasets/encoding.js';
 export type { Score } from '../datasets/metrics.js';
 export type { DataSchema } from '../datasets/schema.js';
 export { skipFrozenBackbone } from '../domains/classification/frozen-features.js';
+export {
+  countClasses,
+  createLabelSkewControls,
+  type LabelSkewOptions,
+  labelSkewOptions,
+} from '../domains/classification/label-skew.js';
 export { type ClassifierFitOptions, fitClassifier } from '../domains/classification/training.js';
 export { clientEvaluation, personalEvaluation, sharedEvaluation } from '../domains/evaluation.js';
 export { createEvaluation, type ScoreFormat } from '../domains/evaluation-task.js';

@@ -2,7 +2,7 @@ import type { Examples } from '../../datasets/encoding.js';
 import type { Score } from '../../datasets/metrics.js';
 import { withLossChecks } from '../../datasets/objectives/check-loss.js';
 import { getObjective, scoreOutputs } from '../../datasets/objectives/index.js';
-import type { Loss } from '../../datasets/objectives/loss.js';
+import type { Loss, LossDefinition } from '../../datasets/objectives/loss.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import type { Client, Domain, Setup } from '../../federation/contract.js';
 import type { Compute } from '../../kernels/engine.js';
@@ -19,7 +19,7 @@ import {
 import { applyLrSchedule, findLossControlKey, mergeAccumulatedBatches } from '../../models/training/settings.js';
 import { freeLargeBuffer } from '../../shared/free-buffer.js';
 import { SettingError } from '../../shared/settings.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
+import type { HostTensor, Tensors } from '../../shared/tensor/tensor.js';
 import { computeOutputs, skipFrozenBackbone } from './frozen-features.js';
 import { createControlledLoss } from './job-loss.js';
 import { createBatchReader } from './model-batches.js';
@@ -33,7 +33,11 @@ export interface ClassifierFitOptions extends FitOptions {
   penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
   /** Changes a trainable tensor after the optimiser has stepped it. */
   adjust?(nextWeights: Tensor, name: string): Tensor;
+  /** [outputs]. They are added to the model's outputs before the loss is taken. */
+  logitOffsets?: HostTensor;
 }
+
+const OFFSETS_VARIABLE = 'fit.logitOffsets';
 
 type LossSetup = Pick<Setup<unknown, Domain>, 'job' | 'schema' | 'loss'>;
 
@@ -50,21 +54,25 @@ export async function fitClassifierOnData(
   compute: Compute,
   options: ClassifierFitOptions,
 ): Promise<FitResult> {
-  const { settings, random, adjust } = options;
+  const { settings, random, adjust, logitOffsets } = options;
   // A penalty may read the inputs themselves.
   const { model, data } = options.penalty ? options : await skipFrozenBackbone(compute, options);
   const batches = createBatchReader(model, data);
   const loss = chooseLoss(setup, options.loss);
-  const learner = await Learner.load(compute, model.tensors, options);
+  const constants = { ...options.constants, ...(logitOffsets && { [OFFSETS_VARIABLE]: logitOffsets }) };
+  const learner = await Learner.load(compute, model.tensors, { ...options, constants });
   const computeLoss = ({ x, y }: Traced, pass: Pass) => {
-    const outputs = model.forward(x, pass);
-    const losses = loss ? loss(outputs, y) : getObjective(data).defaultLoss.loss(outputs, y, undefined);
+    const logits = model.forward(x, pass);
+    const outputs = logitOffsets ? logits.add(pass.trace.variable(OFFSETS_VARIABLE)) : logits;
+    const losses = loss
+      ? loss(outputs, y)
+      : (getObjective(data).defaultLoss as LossDefinition).loss(outputs, y, undefined);
     return losses.shape.length > 0 ? losses.mean() : losses;
   };
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
   const step = learner.step(batches.inputs, computeLoss, {
     adjust,
-    cacheKey: options.loss || setup.loss ? undefined : model,
+    cacheKey: options.loss || setup.loss || logitOffsets ? undefined : model,
     weighBatch: ({ y }) => y.shape[0],
   });
   const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };

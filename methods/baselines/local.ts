@@ -1,11 +1,12 @@
-import * as z from 'zod';
 import {
   type Client,
   checkSupervisedData,
+  createLabelSkewControls,
   type Domain,
   defineMethod,
   type FitResult,
   fitLocal,
+  labelSkewOptions,
   metric,
   personalEvaluation,
   task,
@@ -19,9 +20,10 @@ export default defineMethod({
   version: 1,
   summary: 'The lower bound: each client trains alone, and only its scores leave it.',
   trains: 'any',
-  options: z.strictObject({}),
+  options: labelSkewOptions,
 
   create(setup) {
+    const getSkewControls = createLabelSkewControls(setup.options, setup);
     const evaluation = personalEvaluation(setup.model, {}, (_, clientState: LocalClientState) => clientState.weights);
 
     // The request is the same in every round, so a client downloads it once.
@@ -31,11 +33,10 @@ export default defineMethod({
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: metric() },
       async run({ start }, client: Client<LocalClientState, Domain>) {
-        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(
-          setup,
-          client,
-          client.state ?? { weights: start },
-        );
+        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(setup, client, {
+          ...(client.state ?? { weights: start }),
+          ...getSkewControls(client.data.train),
+        });
         return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState, memory, pinned } };
       },
     });

@@ -13,11 +13,13 @@ import {
 import {
   type Client,
   clientEvaluation,
+  createLabelSkewControls,
   type Examples,
   fitClassifier,
   float32,
   type HostTensor,
   int32,
+  type LabelSkewOptions,
   mapValues,
   markPrivate,
   pickBy,
@@ -73,7 +75,7 @@ export class ClassifierSharing {
   /** By the model of the client that trains it. Keeping them keeps a frozen backbone's features. */
   readonly #networks = new Map<Classifier, Classifier>();
 
-  constructor(private readonly setup: Setup) {
+  constructor(private readonly setup: Setup<LabelSkewOptions>) {
     if (setup.schema.target || setup.schema.objective)
       throw new SettingError(
         ['method'],
@@ -131,7 +133,9 @@ export class ClassifierSharing {
       ...(client.state?.weights ?? markPrivate(await this.#getStartingExtractor(client.model, start))),
       ...classifier,
     };
+    const getSkewControls = createLabelSkewControls(this.setup.options, { model: network, schema: this.setup.schema });
     const { weights, loss } = await fitClassifier(this.setup, client, {
+      ...getSkewControls(data),
       model,
       data,
       weights: startWeights,

@@ -1,3 +1,4 @@
+import { createLabelSkewControls, type LabelSkewOptions } from '../../domains/classification/label-skew.js';
 import { fitClassifier } from '../../domains/classification/training.js';
 import { clientEvaluation } from '../../domains/evaluation.js';
 import { type Client, type Method, type Setup, task } from '../../federation/contract.js';
@@ -20,6 +21,7 @@ export const markPrivate = (privateWeights: Tensors): Tensors =>
 export function partialAveraging(
   setup: Setup,
   isPrivate: (name: string) => boolean,
+  skewOptions: LabelSkewOptions = {},
 ): Method<{ shared: Tensors; start: Tensors }, Tensors> {
   const { job, model } = setup;
   const pickPrivate = <T>(byName: Readonly<Record<string, T>>) => pickBy(byName, (_, name) => isPrivate(name));
@@ -29,6 +31,7 @@ export function partialAveraging(
       ['model', 'finetune'],
       `"${job.method.name}" would share nothing, since all that it averages is frozen. Set it to lora or all, with a learning rate to match, as covey init writes for that setting.`,
     );
+  const getSkewControls = createLabelSkewControls(skewOptions, setup);
   const evaluation = clientEvaluation({}, (_, weights: Tensors) => ({ model, weights }));
 
   const train = task({
@@ -44,7 +47,10 @@ export function partialAveraging(
       const ownWeights = client.state ??
         (await model.encoder?.startingWeights(job)) ?? { ...seededInitialWeights(job, model), ...start };
       const privateWeights = markPrivate(pickPrivate(ownWeights));
-      const { weights, loss } = await fitClassifier(setup, client, { weights: { ...privateWeights, ...shared } });
+      const { weights, loss } = await fitClassifier(setup, client, {
+        weights: { ...privateWeights, ...shared },
+        ...getSkewControls(client.data.train),
+      });
       return {
         reply: { delta: subtract(omitFrozen(job, pickShared(weights)), shared), loss },
         weight: client.data.train.size,

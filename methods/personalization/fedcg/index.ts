@@ -14,6 +14,7 @@ import {
   defineMethod,
   float32,
   int32,
+  labelSkewOptions,
   type Method,
   markPrivate,
   number,
@@ -41,7 +42,7 @@ export default defineMethod({
   name: 'fedcg',
   version: 1,
   summary: 'Clients keep their extractors, and share a conditional GAN of their features.',
-  options: z.strictObject({
+  options: labelSkewOptions.extend({
     /** The weight of pulling real features toward generated ones. It ramps up from 0 over the run. */
     align: z.number().min(0).max(1e6).default(1),
     /** A client's GAN training in each round. `hidden` defaults to the feature width. */

@@ -2,6 +2,7 @@ import { concat } from '../../../kernels/index.js';
 import { fitWithAdam, normalNoise, Pass, sampleRowIndices, selectRows } from '../../../models/index.js';
 import {
   type Client,
+  countClasses,
   float32,
   type HostTensor,
   int32,
@@ -38,8 +39,7 @@ export function createTrainTask(components: FedPdmComponents) {
     reply: { ...fields, loss: number() },
     async run(globalState, client: Client<FedPdmClientState>) {
       const { compute, random, data } = client;
-      const counts = range(sharing.classes).map(() => 0);
-      for (const label of data.train.labels) counts[label]++;
+      const counts = countClasses(data.train, sharing.classes);
 
       // 1. Draw a pool of features of every class from the merged denoiser.
       const noise = normalNoise([sharing.poolLabels.shape[0], sharing.width], random.fork('pool'));

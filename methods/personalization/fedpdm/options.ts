@@ -1,11 +1,12 @@
 import * as z from 'zod';
+import { labelSkewOptions } from '../../index.js';
 
 const steps = z.int().min(0);
 const strength = z.number().min(0).max(1e6);
 const rate = z.number().positive().max(1e6);
 
 /** The numbered steps are those of docs/methods/fedpdm.md. */
-export const fedPdmOptions = z.strictObject({
+export const fedPdmOptions = labelSkewOptions.extend({
   /** Step 2: the weights of aligning real features with generated ones, and of classifying generated ones. */
   guidance: z
     .strictObject({
