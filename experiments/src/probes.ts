@@ -20,6 +20,7 @@ import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
 import { attackSchema, runAttributeInference } from './attribute-inference.js';
+import { classScoresSchema, probeClassScores } from './class-scores.js';
 import { type ProblemScores, problemsSchema, scoreProblems } from './problem-scores.js';
 import { resolveTrialJob } from './verifiers/index.js';
 
@@ -48,6 +49,7 @@ export const probeSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('bias'), trained, rate: z.number(), groups: count, groupSize: count.default(8) }),
   z.strictObject({ name: z.literal('length'), trained }),
   z.strictObject({ name: z.literal('latency'), trained, queries: count }),
+  classScoresSchema,
   attackSchema.extend({ trained }),
   problemsSchema.extend({ trained }),
 ]);
@@ -159,6 +161,7 @@ export async function runProbe(
   const { job, verifier } = await resolveTrialJob({ ...rawJob, ...verifierOverride });
   if (probe.name === 'attack') return runAttributeInference(probe, job, probe.trained ? folder : undefined);
   if (probe.name === 'problems') return scoreProblems(probe, job, verifier, probe.trained ? folder : undefined);
+  if (probe.name === 'classes') return probeClassScores(job, folder, probe.rareBelow);
   if (probe.name === 'latency') return probeLatency(job, folder, probe.queries);
   const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', TextRows>;
   if (probe.name === 'length') return probeLengthBaseline(train, test);
