@@ -101,7 +101,11 @@ async function serveLink(
 ): Promise<void> {
   const { out, holdSeconds = HOLD_SECONDS, maxSpoolBytes, onEvent = () => {} } = options;
   const requestJob = (wait: boolean) =>
-    withTimeout(transport, CONNECT_TIMEOUT_MS, transport.getJob({ protocolVersion: PROTOCOL_VERSION, wait }));
+    withTimeout(
+      transport,
+      CONNECT_TIMEOUT_MS,
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION, wait, hasRevisedDefaults: true }),
+    );
   let offer = await requestJob(false);
   onReached();
   if (!offer.runId) onEvent({ event: 'idle' });

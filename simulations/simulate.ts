@@ -10,11 +10,13 @@ import type { BestRound } from '../federation/report.js';
 import { buildModelFiles } from '../jobs/build-model-files.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../jobs/node/resolve.js';
+import type { ResolvedJob } from '../jobs/resolve.js';
 import type { BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ComputeOptions } from '../kernels/engine-settings.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
 import { isWildcard } from '../server/rpc/admin-handlers.js';
+import { matchStoredDefaults } from '../server/run/check-same-job.js';
 import type { FinishedRun } from '../server/run/lifecycle.js';
 import { type ServerOptions, startServer } from '../server/server.js';
 import { getFinalStateId } from '../server/storage/store-interfaces.js';
@@ -110,10 +112,15 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
         population,
       )
     : undefined;
-  const job = withClientCount(configuredJob, population, pooled);
+  const countClients = (each: ResolvedJob): ResolvedJob => ({
+    ...each,
+    job: withClientCount(each.job, population, pooled),
+    withFirstDefaults: each.withFirstDefaults && countClients(each.withFirstDefaults),
+  });
+  const requested = countClients(resolved);
   // Only the workers use these. Building them here finds a bad `clients.faulty` before the run folder is touched.
-  createReplyCorruptors(job, [...clients.keys()]);
-  const statistics = computePopulationStatistics(job, population);
+  createReplyCorruptors(requested.job, [...clients.keys()]);
+  const statistics = computePopulationStatistics(requested.job, population);
 
   const simulation = {
     clients: new Set(clients.keys()),
@@ -130,7 +137,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     : undefined;
   const server = await startServer({
     ...options,
-    job: { ...resolved, job },
+    job: requested,
     simulation,
     workerEndpoint,
     chooseEngineDefaults: (inputs) => chooseWorkerDefaults(inputs, options),
@@ -138,6 +145,8 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const stopListening = onAbort(options.signal, () => void server.close());
   let stopWorkers = async () => {};
   try {
+    // A stored run keeps the defaults that it began with.
+    const { job } = matchStoredDefaults(server.run.job, requested);
     const backend = server.backend.name as BackendName;
     const stateFolder = resolve(out, 'clients');
     const { countTrainingRows } = getJobAdapter(job);

@@ -2,10 +2,11 @@ import { basename, join } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
 import { getJobAdapter } from '../../domains/index.js';
 import { formatRoundCount } from '../../federation/schedule.js';
-import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
+import { chooseRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { describeKeptRound } from '../../server/run/best-round.js';
+import { isRunFolder } from '../../server/storage/run-folder.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
@@ -50,19 +51,20 @@ export async function run(output: Output, path: string | undefined, flags: Simul
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
   try {
     const loadedPlugins = await loadPlugins(flags.plugin);
-    const { job, definition } = await resolveWrittenJob(written, loadedPlugins);
-    const baseline =
-      flags.baseline &&
-      (
-        await resolveWrittenJob(
-          toBaselineJob({ ...written, ...(definition.model && { model: job.model }) }, flags.baseline),
-          loadedPlugins,
-        )
-      ).job;
-    const out = flags.out ?? join('runs', deriveRunName(path ?? 'spam', job));
+    const resolved = await resolveWrittenJob(written, loadedPlugins);
+    const { job, definition } = resolved;
+    const writtenBaseline =
+      flags.baseline && toBaselineJob({ ...written, ...(definition.model && { model: job.model }) }, flags.baseline);
+    const baseline = writtenBaseline && (await resolveWrittenJob(writtenBaseline, loadedPlugins)).job;
+    const out =
+      flags.out ??
+      join(
+        'runs',
+        chooseRunName(path ?? 'spam', resolved, (name) => isRunFolder(join('runs', name))),
+      );
 
     let clientSizes: SimulationStartedEvent['clients'] | undefined;
-    const runSimulation = async (jobToRun: typeof job, folder: string, progress: RoundProgress) => {
+    const runSimulation = async (jobToRun: object, method: string, folder: string, progress: RoundProgress) => {
       const { backend, threads, memory, workers, launcher, sbatch, listen, plugin: plugins } = flags;
       const result = await simulate({
         job: jobToRun,
@@ -77,17 +79,17 @@ export async function run(output: Output, path: string | undefined, flags: Simul
         listen,
         signal: interrupt.signal,
         maxSpoolBytes: spoolBytes(flags),
-        leakage: flags.leakage && jobToRun === job,
+        leakage: flags.leakage && jobToRun === written,
         onEvent(event) {
           if (event.event !== 'started') return progress.show(event);
           if (!clientSizes) showRunHeader(output, event);
           clientSizes ??= event.clients;
-          progress.begin(jobToRun.rounds, event.resumedAfter);
+          progress.begin(event.job.rounds, event.resumedAfter);
         },
       }).finally(() => progress.end());
-      return { ...result, method: jobToRun.method.name };
+      return { ...result, method };
     };
-    const result = await runSimulation(job, out, new RoundProgress(output));
+    const result = await runSimulation(written, job.method.name, out, new RoundProgress(output));
     const results = [result];
     if (baseline) {
       const { name } = baseline.method;
@@ -95,7 +97,8 @@ export async function run(output: Output, path: string | undefined, flags: Simul
       const every = baseline.train.earlyStopping ? baseline.evaluate.every : Number.MAX_SAFE_INTEGER;
       results.push(
         await runSimulation(
-          { ...baseline, evaluate: { ...baseline.evaluate, every } },
+          { ...writtenBaseline, evaluate: { ...baseline.evaluate, every } },
+          name,
           join(out, 'baselines', name),
           new RoundProgress(output.forSideRun(), `${name}: `),
         ),

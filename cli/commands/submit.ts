@@ -1,5 +1,5 @@
 import { formatRoundOutOf } from '../../federation/schedule.js';
-import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
+import { chooseRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
@@ -50,12 +50,12 @@ export async function run(
 ): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   // Paths are made absolute, because the server has another working directory.
-  const { job } = await resolveWrittenJob(resolvePaths(written, process.cwd()), await loadPlugins(flags.plugin)).catch(
-    (error) => {
-      throw locate(error);
-    },
-  );
-  const name = flags.name ?? deriveRunName(path, job);
+  const job = resolvePaths(written, process.cwd());
+  const resolved = await resolveWrittenJob(job, await loadPlugins(flags.plugin)).catch((error) => {
+    throw locate(error);
+  });
+  const { jobs } = await callAdmin(flags.server, 'ListJobs', {});
+  const name = flags.name ?? chooseRunName(path, resolved, (each) => jobs.some((listed) => listed.name === each));
   const { ahead } = await callAdmin(flags.server, 'SubmitJob', { name, jobJson: JSON.stringify(job) });
   output.record({ event: 'submitted', name, ahead });
   output.print(

@@ -131,7 +131,7 @@ async function awaitOffer(
     const offer = await withTimeout(
       transport,
       CONNECT_TIMEOUT_MS,
-      transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first }),
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first, hasRevisedDefaults: true }),
     );
     if (first) await onConnect?.(transport, offer.runId);
     if (offer.runId) return offer;

@@ -170,7 +170,7 @@ export async function fetchLatestModel(options: SiteAccess & ModelDownloadOption
     const offer = await withTimeout(
       transport,
       CONNECT_TIMEOUT_MS,
-      transport.getJob({ protocolVersion: PROTOCOL_VERSION }),
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION, hasRevisedDefaults: true }),
     );
     const lastRun = await readLastRun(options.storage);
     for (const runId of new Set([offer.runId, lastRun?.runId])) {

@@ -9,6 +9,7 @@ import { isRecord, mapValues } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { parseYaml, withoutNulls, type YamlMapping } from '../../shared/yaml.js';
 import { DEFAULT_JOB } from '../default-job.js';
+import type { ResolvedJob } from '../resolve.js';
 
 export interface JobFile {
   /** The job as it was written, not yet checked. Its paths are relative to the working directory. */
@@ -80,6 +81,16 @@ export function deriveRunName(path: string, job: Job): string {
     .slice(0, 48);
   const digest = sha256Sync(JSON.stringify({ ...job, rounds: 0, schedule: undefined, defaults: undefined }));
   return `${stem || 'job'}-${digest.slice(0, 8)}`;
+}
+
+/** The job's name, or the one that it had with the first defaults if only that one `exists`. */
+export function chooseRunName(
+  path: string,
+  { job, withFirstDefaults }: ResolvedJob,
+  exists: (name: string) => boolean,
+): string {
+  const names = [job, withFirstDefaults?.job].flatMap((each) => (each ? [deriveRunName(path, each)] : []));
+  return names.find(exists) ?? names[0];
 }
 
 function parseOverride(text: string) {

@@ -171,7 +171,8 @@ def join(
         try:
             with contextlib.closing(Connection(endpoint)) as connection:
                 site_name = connection.sign_in(identity, name or f"site-{identity.derive('name')[:8]}")
-                while not (offer := connection.call("GetJob", protocol_version=PROTOCOL_VERSION, wait=True)).run_id:
+                request = {"protocol_version": PROTOCOL_VERSION, "wait": True, "has_revised_defaults": True}
+                while not (offer := connection.call("GetJob", **request)).run_id:
                     log.debug("The server has no job yet.")
                 failures = 0
                 ever_reached = True

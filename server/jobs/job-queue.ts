@@ -17,7 +17,7 @@ import type { ServerEvent } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { ModelOffer } from '../rpc/model-offer.js';
 import type { RunRouter } from '../rpc/run-router.js';
-import { findJobDifference } from '../run/check-same-job.js';
+import { findJobDifference, matchStoredDefaults } from '../run/check-same-job.js';
 import { type FinishedRun, type RunHandle, startRun } from '../run/lifecycle.js';
 import { openRun, type RunOptions } from '../run/open-run.js';
 import type { JobRecord } from '../storage/store-interfaces.js';
@@ -65,12 +65,16 @@ export class JobQueue implements JobAdmin {
         throw inputError(`There is a job "${existing.name}", and names must differ by more than case.`);
       if (existing?.state === 'queued')
         throw inputError(`"${name}" has been submitted and has not ended. Wait for it, or cancel it.`);
-      const { job } = await resolveWrittenJob(parseJob(jobJson), this.options.plugins);
+      const submitted = await resolveWrittenJob(parseJob(jobJson), this.options.plugins);
+      const { job, withFirstDefaults } = existing?.last
+        ? matchStoredDefaults(existing.job as Job, submitted)
+        : submitted;
       if (existing) checkResubmission(existing, job);
       const ahead = this.#queuedJobs().length;
       await this.#save({
         name,
         job,
+        withFirstDefaults: withFirstDefaults?.job,
         last: existing?.last,
         order: (this.#sortedJobs().at(-1)?.order ?? 0) + 1,
         state: 'queued',
@@ -163,7 +167,10 @@ export class JobQueue implements JobAdmin {
   async #startRun(record: JobRecord): Promise<RunHandle> {
     const { plugins, term } = this.options;
     const { name } = record;
-    const job = await resolveJob(record.job, plugins);
+    const withFirstDefaults = record.withFirstDefaults
+      ? await resolveJob(record.withFirstDefaults, plugins)
+      : undefined;
+    const job = { ...(await resolveJob(record.job, plugins)), withFirstDefaults };
     const queue = { countInvitedSites: (declined: ReadonlySet<string>) => this.#countInvitedSites(declined) };
     const runOptions = { ...this.options, job, out: this.#getFolder(name), storedAs: name, queue };
     return DisposerStack.disposeOnError(async (disposers) => {

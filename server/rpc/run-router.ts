@@ -28,10 +28,7 @@ const createRunService = (run: Run): RunService => ({
   roster: run.roster,
   createHandlers: (caller, access) => new FederationHandlers(run, caller, access),
   evict: (site, reason) => run.evict(site, reason),
-  closeSessions() {
-    run.relayLinks.close();
-    for (const session of run.roster.sessions) session.close();
-  },
+  closeSessions: () => run.closeSessions(),
 });
 
 export interface RunRouterOptions {
@@ -80,8 +77,12 @@ export class RunRouter {
   }
 
   /** Leaves the job out if there is none, or if it is the offer `after`, which the client has had. */
-  getJobOffer(after: string, caller: Caller): Partial<wire.GetJobResponse> {
+  async getJobOffer(
+    { after, hasRevisedDefaults }: wire.GetJobRequest,
+    caller: Caller,
+  ): Promise<Partial<wire.GetJobResponse>> {
     const { moreJobs } = this.options;
+    if (!hasRevisedDefaults && this.#offer?.id !== after) await this.run?.settings.defaultsFallback?.apply(this.run);
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
     return { moreJobs, ...this.createHandlers(caller).getJob(), offerId: this.#offer.id };
   }

@@ -1,5 +1,5 @@
 import { type Job, omitPaths } from '../../federation/job.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { LeaderTerm, RunRecord } from '../storage/store-interfaces.js';
@@ -23,6 +23,13 @@ function findFirstDifference(stored: unknown, requested: unknown, path: string[]
 /** Says where two jobs differ in anything but their paths, `schedule` and `rounds`, if they do. */
 export const findJobDifference = (stored: Job, requested: Job) =>
   findFirstDifference({ ...omitPaths(stored), rounds: requested.rounds }, omitPaths(requested));
+
+/** The requested job, with the first defaults in place of the revised ones if the stored job has those. */
+export function matchStoredDefaults(stored: Job, requested: ResolvedJob): ResolvedJob {
+  const first = requested.withFirstDefaults;
+  const pickRevisable = (job: Job) => ({ method: job.method, model: requested.ranker && omitPaths(job).model });
+  return first && !findFirstDifference(pickRevisable(stored), pickRevisable(first.job)) ? first : requested;
+}
 
 /** A later version may trace the same ONNX file to another network. The file's digest says whether the model is the same. */
 const omitImportedNetwork = (job: Job): Job =>

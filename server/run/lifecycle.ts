@@ -88,7 +88,9 @@ export async function startRun(run: Run, disposers: DisposerStack, term?: Leader
   disposers.add(onAbort(term?.signal, () => void close().catch(() => {})));
   return {
     run,
-    runId: record.id,
+    get runId() {
+      return run.record.id;
+    },
     backend: engine.info,
     engine,
     resumedAfter: run.stored.checkpoint?.round ?? 0,

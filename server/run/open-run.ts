@@ -1,6 +1,6 @@
 import type { ImportHost } from '../../domains/node/adapter.js';
 import { sumTotals } from '../../federation/history.js';
-import { omitPaths } from '../../federation/job.js';
+import { type Job, omitPaths } from '../../federation/job.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { BackendName } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
@@ -25,7 +25,8 @@ import {
   type RunFolder,
 } from '../storage/run-folder.js';
 import type { LeaderTerm, RunRecord, RunStorage, RunStore } from '../storage/store-interfaces.js';
-import { checkSameJob, findMismatch } from './check-same-job.js';
+import { checkSameJob, findMismatch, matchStoredDefaults } from './check-same-job.js';
+import { DefaultsFallback } from './defaults-fallback.js';
 import { type RunInputs, readRunInputs, type SimulationInputs } from './inputs.js';
 import { Run, type RunSettings, type StoredProgress } from './run.js';
 
@@ -59,6 +60,13 @@ function lockRunFolder({ out, term, storedAs = '', memoryStorage }: RunOptions, 
   const folder = memoryStorage ? openTransientRunFolder(out, memoryStorage) : openRunFolder(out, term?.run(storedAs));
   disposers.add(() => folder.close());
   return folder;
+}
+
+/** The job with the defaults that its stored rounds began with. */
+async function chooseDefaults(store: RunStore, job: ResolvedJob): Promise<ResolvedJob> {
+  const record = job.withFirstDefaults && (await store.run());
+  const hasBegun = record && !record.isDiscarded && ((await store.checkpoint()) ?? (await store.openRound()));
+  return hasBegun ? matchStoredDefaults(record.job as Job, job) : job;
 }
 
 /** Finds what the run goes on from. Throws if the store holds progress of a different job. */
@@ -108,9 +116,11 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   const folder = existingFolder ?? lockRunFolder(options, disposers);
 
   await folder.verify();
+  const job = await chooseDefaults(folder.store, options.job);
+  if (job !== options.job) inputs = await readRunInputs(job, simulation, host);
   const { resumed, stored } = await readStoredRun(folder.store, inputs, options);
   if (resumed?.date && resumed.date !== inputs.date)
-    inputs = await readRunInputs(options.job, simulation, { ...host, date: resumed.date });
+    inputs = await readRunInputs(job, simulation, { ...host, date: resumed.date });
   const recorded = resumed && getEngineRecord(resumed);
   const f16 = inputs.resolved.job.arithmetic === 'f16';
   const engine = await createEngine({
@@ -135,7 +145,9 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
       inputs.resolved.job.privacy.dp && [...(resumed?.startIds ?? []), secureRandomHex(8)].slice(-MAX_START_IDS),
   };
   const engineWarnings = listEngineWarnings(engine, { f16, recorded });
-  const settings = { heartbeatMs, maxSpoolBytes, simulation, engineWarnings, queue: options.queue };
+  const fallbackJob = resumed || simulation ? undefined : job.withFirstDefaults;
+  const defaultsFallback = fallbackJob && new DefaultsFallback(() => readRunInputs(fallbackJob, undefined, host));
+  const settings = { heartbeatMs, maxSpoolBytes, simulation, engineWarnings, defaultsFallback, queue: options.queue };
   const run = new Run(record, inputs, stored, settings, { folder, engine, clock, emit });
   disposers.add(() => run.spool.remove());
   return run;

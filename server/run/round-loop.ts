@@ -31,6 +31,11 @@ export interface TrainingResult {
 
 /** Takes a run from its last committed round to its end. */
 export async function runRounds(run: Run): Promise<TrainingResult> {
+  const { defaultsFallback } = run.settings;
+  if (defaultsFallback) {
+    await new RoundScheduler(run, 1).waitForOpening();
+    await defaultsFallback.settle();
+  }
   const { job, signal, emit } = run;
   const schema = run.schema ?? (await agreeOnSchema(run));
   const { instance, startingWeights, ...serverData } = run.inputs.buildMethod(schema);

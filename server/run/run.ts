@@ -25,6 +25,7 @@ import { ClientProgress } from './client-progress.js';
 import { ClientReports } from './client-reports.js';
 import { ClientRoster, type ClientSession, type MemberChanges } from './client-roster.js';
 import { DeclinedSites } from './declined-sites.js';
+import type { DefaultsFallback } from './defaults-fallback.js';
 import type { RunInputs, SimulationInputs } from './inputs.js';
 import { LatestModel } from './latest-model.js';
 import { SiteLayouts } from './site-layouts.js';
@@ -53,6 +54,8 @@ export interface RunSettings {
   readonly simulation?: SimulationInputs;
   /** Shown to the operator before the first round. */
   readonly engineWarnings?: readonly string[];
+  /** Set for a new deployed run whose job got the revised defaults unasked. */
+  readonly defaultsFallback?: DefaultsFallback;
   /** Set if other jobs may be waiting for this one. */
   readonly queue?: {
     /** How many invited sites may yet join, if these owners will not. */
@@ -66,7 +69,6 @@ const DEFAULT_GRACE_HEARTBEATS = 2;
 
 /** The live state of one run of a job, which the round loop and the RPC handlers share, and what clients are told of it. */
 export class Run {
-  readonly job: Job;
   readonly folder: RunFolder;
   readonly engine: Engine;
   readonly clock: Clock;
@@ -103,12 +105,11 @@ export class Run {
 
   constructor(
     public record: RunRecord,
-    readonly inputs: RunInputs,
+    public inputs: RunInputs,
     readonly stored: StoredProgress,
     readonly settings: RunSettings,
     { folder, engine, clock, emit }: RunResources,
   ) {
-    this.job = inputs.resolved.job;
     this.folder = folder;
     this.engine = engine;
     this.clock = clock;
@@ -137,6 +138,10 @@ export class Run {
     this.#schema = (stored.checkpoint ?? stored.openRound)?.schema ?? inputs.schema;
     this.testDescription =
       inputs.test && !this.#schema ? computeStatistics({ train: inputs.test as Rows }, this.job.data) : undefined;
+  }
+
+  get job(): Job {
+    return this.inputs.resolved.job;
   }
 
   get name(): string {
@@ -230,6 +235,22 @@ export class Run {
       return request?.digest === digest || frozen?.digest === digest;
     };
     return this.roster.getClients(owner).some(isRequestedBy);
+  }
+
+  /** Before the first round, changes the options of the job's method or model. Every client has to join again. */
+  async replaceJob(id: string, inputs: RunInputs): Promise<void> {
+    const record = { ...this.record, id, job: omitPaths(inputs.resolved.job), inputs: inputs.digests };
+    await this.folder.store.saveRun(record);
+    this.record = record;
+    this.inputs = inputs;
+    this.#schema = inputs.schema;
+    this.closeSessions();
+  }
+
+  /** Ends the stream of every client and relay. */
+  closeSessions(): void {
+    this.relayLinks.close();
+    for (const session of this.roster.sessions) session.close();
   }
 
   /** Fixes the schema, and tells the sites. */

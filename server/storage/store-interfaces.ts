@@ -182,6 +182,8 @@ export interface JobRecord {
   readonly name: string;
   /** As it was submitted, with its paths. */
   readonly job: unknown;
+  /** The same without the revised defaults, if it got any unasked. */
+  readonly withFirstDefaults?: unknown;
   /** Its place in the queue. */
   readonly order: number;
   /** The first that is `queued` is the one that runs. */

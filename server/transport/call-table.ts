@@ -50,7 +50,7 @@ export function createFederationCalls(authenticator: Authenticator, router: RunR
         const caller = authenticator.authenticate(credentials);
         const hasWaited = await router.waitForJob(request);
         // The site may have been revoked while it waited.
-        return router.getJobOffer(request.after, hasWaited ? authenticator.authenticate(credentials) : caller);
+        return router.getJobOffer(request, hasWaited ? authenticator.authenticate(credentials) : caller);
       },
       Decline: (request, credentials) => createHandlers(credentials).decline(request),
       Forward: (request, credentials) => createHandlers(credentials).forward(request),
