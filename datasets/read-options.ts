@@ -14,6 +14,11 @@ const labelSchema = z.preprocess((value) => (typeof value === 'boolean' ? String
 const columnTypeSchema = z.enum(['number', 'category', 'text', 'date']);
 const areDistinct = (keys: readonly string[]) => new Set(keys).size === keys.length;
 
+const LOWEST_FIRST = 'it must be [lowest, highest].';
+const bound = z.number().min(-1e30).max(1e30);
+const numberRangeSchema = z.tuple([bound, bound]).refine(([low, high]) => low < high, LOWEST_FIRST);
+const dateRangeSchema = z.tuple([z.iso.date(), z.iso.date()]).refine(([low, high]) => low < high, LOWEST_FIRST);
+
 /** A column that the job trains on. */
 const featureDeclarationSchema = z.strictObject({
   name: nameSchema,
@@ -22,6 +27,14 @@ const featureDeclarationSchema = z.strictObject({
   optional: z.boolean().optional(),
   /** Categories that differ only in letter case stay apart. */
   caseSensitive: z.boolean().optional(),
+  /** Of numbers or dates: scales the column in place of its statistics. A value outside it counts as the nearer end. */
+  range: z
+    .union([numberRangeSchema, dateRangeSchema], {
+      error: 'it must be [lowest, highest], as two numbers or two dates such as 2024-01-31.',
+    })
+    .optional(),
+  /** Of a category: its values, in place of those that the sites report. All others share one input. */
+  values: z.array(labelSchema).min(1).refine(areDistinct, 'a value is listed twice.').optional(),
 });
 
 export type ColumnType = z.output<typeof columnTypeSchema>;
@@ -113,6 +126,8 @@ export const readOptionsSchema = z.object({
     .strictObject({ ignore: maskValueSchema.optional(), threshold: maskValueSchema.min(1).optional() })
     .optional(),
   window: windowSchema.optional(),
+  /** In regression: scales the label in place of its statistics. */
+  labelRange: numberRangeSchema.optional(),
 });
 
 export type ReadOptions = z.output<typeof readOptionsSchema> & {
@@ -150,6 +165,18 @@ function amendFeatures(features: readonly FeatureDeclaration[], options: ReadOpt
   return [...byName.values()].map((feature) => ({ ...feature, name: normalizeText(feature.name) }));
 }
 
+/** Throws if a feature has a `range` or `values` that do not suit its type, or that the job would not use. */
+function checkFeatureKeys(features: readonly FeatureDeclaration[], { scale }: ReadOptions): void {
+  for (const { name, type, range, values } of features) {
+    const refuse = (problem: string) => new SettingError(['data', 'features'], `"${name}" ${problem}`);
+    if (values && type !== 'category') throw refuse(`has values, which are for a category, and its type is ${type}.`);
+    if (!range) continue;
+    const rangeType = typeof range[0] === 'string' ? 'date' : 'number';
+    if (type !== rangeType) throw refuse(`has a range of ${rangeType}s, and its type is ${type}.`);
+    if (scale === false) throw refuse('has a range to be scaled by, and data.scale is false. Remove one of the two.');
+  }
+}
+
 /** The task that the options name or imply. Throws if they contradict each other. */
 function decideTask(options: ReadOptions): ReadOptions['task'] {
   let { task } = options;
@@ -161,6 +188,11 @@ function decideTask(options: ReadOptions): ReadOptions['task'] {
     task = name;
   }
   findObjective({ task })?.checkOptions?.(options);
+  if (options.labelRange) {
+    if (options.labels || (task !== 'auto' && task !== 'regression'))
+      throw new SettingError(['data', 'labelRange'], "it is for regression, and this job's labels are classes.");
+    return 'regression';
+  }
   return options.labels && task === 'auto' ? 'classification' : task;
 }
 
@@ -171,6 +203,7 @@ export function createReadOptions(overrides: Partial<ReadOptions> = {}): ReadOpt
   if (options.labelColumns) options.labels = options.labelColumns;
   if (!options.features) return options;
   const features = amendFeatures(options.features, options);
+  checkFeatureKeys(features, options);
   return { ...options, features, types: Object.fromEntries(features.map(({ name, type }) => [name, type])) };
 }
 

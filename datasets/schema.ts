@@ -7,9 +7,9 @@ import { findAbsentNames, findLayoutMismatch, leftOutColumnSchema } from './layo
 import { findObjective, getObjective, OBJECTIVE_NAMES } from './objectives/index.js';
 import type { LabelSetReader } from './objectives/objective.js';
 import {
-  type ColumnType,
   createReadOptions,
   createTypeLookup,
+  type FeatureDeclaration,
   type ReadOptions,
   readOptionsSchema,
 } from './read-options.js';
@@ -23,7 +23,7 @@ import {
   MAX_CLASSES,
   mergeSpellings,
 } from './statistics.js';
-import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { normalizeCategory, normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 import { unnamedColumn } from './tables/column-roles.js';
 import { quoteNames } from './tables/contract-check.js';
 import { DATE_PERIODS } from './tables/dates.js';
@@ -185,8 +185,33 @@ const WORDS_IN_TEXT = 3;
 /** Under robust scaling, no input is further than this many deviations from the mean. */
 const ROBUST_CLIP = 10;
 
+/** A declared range is mapped to plus and minus this, which is about where standardised values lie. */
+const RANGE_CLIP = 2;
+const MS_PER_DAY = 86_400_000;
+
+function scaleByRange(bounds: NonNullable<FeatureDeclaration['range']>) {
+  const [low, high] = bounds.map((bound) => (typeof bound === 'string' ? Date.parse(bound) / MS_PER_DAY : bound));
+  return { mean: (low + high) / 2, deviation: (high - low) / (2 * RANGE_CLIP) };
+}
+
+/** The encoding of a column whose range or values the job declares. It does not depend on the data. */
+function toDeclaredFeature(
+  { name, type, optional, range: bounds, values }: Partial<FeatureDeclaration> & { name: string },
+  options: ReadOptions,
+): FeatureSpec | undefined {
+  const column = { name, ...(optional && { optional }) };
+  if (bounds) {
+    const flagged = options.missing === 'fill' || optional === true;
+    return { ...column, type: type === 'date' ? type : 'number', ...scaleByRange(bounds), flagged, clip: RANGE_CLIP };
+  }
+  if (!values) return undefined;
+  const ignoreCase = !isCaseSensitive(name, options);
+  const byKey = new Map(values.map(normalizeText).map((each) => [ignoreCase ? normalizeCategory(each) : each, each]));
+  return { ...column, type: 'category', values: [...byKey.values()], ignoreCase };
+}
+
 function inferFeature(
-  { name, type: declared, optional }: { name: string; type?: ColumnType; optional?: boolean },
+  { name, type: declared, optional }: Partial<FeatureDeclaration> & { name: string },
   columnStatistics: ColumnStatistics,
   rows: number,
   options: ReadOptions,
@@ -240,12 +265,12 @@ function compareByContent(
 function inferFeatures({ columns = [], leftOut, array, statistics }: ClientStatistics, jobOptions: ReadOptions) {
   const options = { ...jobOptions, scale: jobOptions.scale ?? !(jobOptions.asGiven && array) };
   const typeOf = createTypeLookup(options);
-  const optionalNames = new Set(options.features?.filter((each) => each.optional).map((each) => each.name));
+  const declarations = new Map(options.features?.map((each) => [each.name, each]));
   const excluded = new Set(leftOut?.map((each) => normalizeColumnName(each.name)));
   const features = columns.map((name, i) => {
     if (excluded.has(normalizeColumnName(name))) return undefined;
-    const column = { name, type: typeOf(name), optional: optionalNames.has(name) };
-    return inferFeature(column, statistics.columns[i], statistics.rows, options);
+    const column = { ...declarations.get(name), name, type: typeOf(name) };
+    return toDeclaredFeature(column, options) ?? inferFeature(column, statistics.columns[i], statistics.rows, options);
   });
   const used = features.flatMap((feature, i): [FeatureSpec, ColumnStatistics][] =>
     feature ? [[feature, statistics.columns[i]]] : [],
@@ -319,6 +344,7 @@ function inferLabels(
   if (objective?.labelSets)
     return { objective: objective.name, classes: options.labels ?? inferSetClasses(labels, objective.labelSets) };
   if (options.labels) return { classes: options.labels };
+  if (options.labelRange) return { classes: [], target: scaleByRange(options.labelRange) };
   const listedRows = total(values.map(([, rows]) => rows));
   const hasUnlistedLabels = listedRows < numbers + strings;
   const areMostlyClasses =
