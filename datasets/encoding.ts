@@ -12,7 +12,7 @@ import type { TableColumn, TableRows } from './tables/table-types.js';
 import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
 /** Rows in the federation's terms, ready for a model. */
-export interface Examples extends Pick<DenseRows, 'shape' | 'write'>, EncodedLabels {
+export interface Examples extends Pick<DenseRows, 'shape' | 'write' | 'entities'>, EncodedLabels {
   readonly size: number;
   /** Only of a table with no windows. Call it through `readTable`. */
   readonly readRaw?: () => RawTable;
@@ -165,6 +165,7 @@ export function encodeRows(rows: Rows, schema: DataSchema): Examples {
     size: rows.labels.length,
     shape: schema.shape,
     objective: objective.name,
+    ...(rows.entities && { entities: rows.entities }),
     ...objective.encodeLabels(rows, schema),
     write: rows.kind === 'table' ? createTableWriter(rows, schema.columns ?? []) : rows.write,
     ...(rows.kind === 'table' && !rows.windows && { readRaw: () => readRawTable(rows, schema.columns ?? []) }),

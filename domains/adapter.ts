@@ -6,6 +6,7 @@ import type { ClientStatistics, DataDescription } from '../datasets/statistics.j
 import type { TextRecord } from '../datasets/text-records.js';
 import type { Domain, ExtensionDefinition, MethodDefinition, Plugin, Setup } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
+import type { DpSgdPlan } from '../federation/privacy/dp-sgd.js';
 import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { PredictorMethod } from '../models/classifiers/predictor.js';
@@ -183,6 +184,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   estimateMemory?(model: D['model'], rows: Rows, trains: boolean): Promise<MemoryNeed>;
   /** Whether later rounds need the weights with which earlier stages ended. By default they do not. */
   trainsInStages?(model: D['model']): boolean;
+  /** If this kind has DP-SGD: examples that cannot be read, and that `fit` trains on by this plan. `warn` tells the site. */
+  sealExamples?(data: D['data'], plan: DpSgdPlan, warn: (message: string) => void): D['data'];
   /** One round of supervised training. */
   fit(
     compute: Compute,

@@ -1,6 +1,6 @@
 import { type AnyRows, type Dataset, holdOut } from '../datasets/rows.js';
 import type { Domain } from '../federation/contract.js';
-import type { Job } from '../federation/job.js';
+import { getSiteTestFraction, type Job } from '../federation/job.js';
 import type { Layer } from '../models/nn/layer.js';
 import { SeededRandom } from '../shared/random/seeded.js';
 import type { DomainAdapter, DomainKind } from './adapter.js';
@@ -32,5 +32,5 @@ export function listSiteWarnings(job: Job, data: Dataset<AnyRows>): string[] {
 /** Sets aside the job's `data.testFraction` of one client's rows, unless the data says which rows are for testing. */
 export function holdOutClientRows(job: Job, data: Dataset<AnyRows>, clientId: string): Dataset<AnyRows> {
   if (getJobAdapter(job).hasOwnSplits) return data;
-  return holdOut(data, job.data.testFraction, new SeededRandom(job.seed, clientId, 'holdout'));
+  return holdOut(data, getSiteTestFraction(job), new SeededRandom(job.seed, clientId, 'holdout'));
 }

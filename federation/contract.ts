@@ -115,6 +115,11 @@ export interface Task<
   D extends Domain = Domain,
 > extends TaskSpec<Request, Response> {
   run(request: FieldValues<Request>, client: Client<State, D>): Promise<TaskResult<Response, State>>;
+  /**
+   * The task is asked once a round, and uses the client's data only in one call of `fitLocal` or `fitClassifier`. DP-SGD can
+   * then cover it. Under `privacy.dp.unit` any other use of the data throws, and the server gets no `metric` fields.
+   */
+  readonly trainsOnly?: boolean;
   /** Set by `sharedEvaluation`: the same task with sums over the test rows in its reply, which a run adds to its tasks. */
   createPooledTask?(setup: Setup<unknown, Domain>): Task;
 }

@@ -190,10 +190,19 @@ export function resolveCohortRules({ clients, aggregation }: Pick<Job, 'clients'
   return { count, perRound, quorum };
 }
 
+/** The options of differential privacy, if it protects whole clients. The server then adds the noise. */
+export const getClientLevelDp = ({ privacy: { dp } }: Job) => (dp?.unit ? undefined : dp);
+
+/**
+ * The fraction of its rows that a site holds out for testing. Under DP-SGD it is 0: no score leaves a site, and one more
+ * record would change which of the others are held out.
+ */
+export const getSiteTestFraction = ({ privacy, data }: Job) => (privacy.dp?.unit ? 0 : data.testFraction);
+
 /** Whether differential privacy draws each round's clients in secret, and its guarantee rests on that. */
 export function hasSecretCohorts(job: Job): boolean {
   const { count, perRound } = resolveCohortRules(job);
-  return job.privacy.dp !== undefined && perRound < count;
+  return getClientLevelDp(job) !== undefined && perRound < count;
 }
 
 export const getPretrainOptions = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);

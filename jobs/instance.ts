@@ -5,15 +5,17 @@ import { listModels } from '../domains/job-models.js';
 import { createValidationTasks } from '../domains/validation.js';
 import { ReplyPipeline } from '../federation/aggregation/reply-pipeline.js';
 import type { Domain, Method, Setup, Task } from '../federation/contract.js';
-import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
+import { getClientLevelDp, type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { PrivacyAccountant } from '../federation/privacy/accountant.js';
 import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
 import type { RunProtections } from '../federation/privacy/disclosure.js';
+import { getDpSgdPlan } from '../federation/privacy/dp-sgd.js';
 import { findSelectionKey } from '../federation/schedule.js';
 import type { LanguageModel } from '../models/language/model.js';
 import { checkFreezePatterns, freezeTensors } from '../models/training/freeze.js';
 import { mapValues } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
+import { withDpSgd } from './dp-sgd-method.js';
 
 /** A method, built for one run. */
 export interface MethodInstance extends Setup<unknown, Domain>, RunProtections {
@@ -68,7 +70,8 @@ export function instantiateMethod(
 ): MethodInstance {
   const { job, definition } = resolved;
   const setup = createSetup(resolved, schema, assets);
-  const method = definition.create(setup);
+  const dpSgd = getDpSgdPlan(job);
+  const method = dpSgd ? withDpSgd(definition.create(setup), setup, dpSgd) : definition.create(setup);
   const methodTasks = method.tasks.flatMap((task) =>
     task.createPooledTask ? [task, task.createPooledTask(setup)] : [task],
   );
@@ -80,11 +83,12 @@ export function instantiateMethod(
   if (selectionKey && hasBufferedTask(pipelines))
     throw new SettingError(['schedule', selectionKey], `"${job.method.name}" keeps its own clients at work.`);
   const noisedTaskCount = pipelines.filter(({ mechanism }) => mechanism).length;
+  const clientLevelDp = getClientLevelDp(job);
   return {
     ...setup,
     method,
     tasks,
-    accountant: job.privacy.dp && new PrivacyAccountant(job, job.privacy.dp, noisedTaskCount),
+    accountant: clientLevelDp && new PrivacyAccountant(job, clientLevelDp, noisedTaskCount),
     pipelines: new Map(pipelines.map((pipeline) => [pipeline.task.name, pipeline])),
     sharesStatistics: sharesDataStatistics(job),
   };

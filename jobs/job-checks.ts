@@ -3,6 +3,7 @@ import { ADAPTERS, getJobAdapter } from '../domains/index.js';
 import { getModelKind, getModelPath, listModels } from '../domains/job-models.js';
 import type { MethodDefinition } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
+import { checkDpSgdSettings } from '../federation/privacy/dp-sgd.js';
 import { findSelectionKey, isEndless } from '../federation/schedule.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { hasLastRound } from '../models/training/lr-schedule.js';
@@ -53,6 +54,13 @@ function checkPredictorJob({ model, train }: Job, { name, predictor, analytic }:
       throw new SettingError(['train', key], `it is for neural networks, and "${name}" trains none. Remove this key.`);
 }
 
+function checkDpSgd(job: Job): void {
+  const { sealExamples, noun } = getJobAdapter(job);
+  if (job.privacy.dp?.unit && !sealExamples)
+    throw new SettingError(['privacy', 'dp', 'unit'], `DP-SGD cannot train ${noun}. Only the unit "client" covers it.`);
+  checkDpSgdSettings(job);
+}
+
 function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
   if (dp && isEndless(rounds) && !(dp.epsilon && dp.noiseMultiplier))
     throw new SettingError(
@@ -63,7 +71,9 @@ function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
   if (dp && selectionKey)
     throw new SettingError(
       ['schedule', selectionKey],
-      'differential privacy needs each client to be drawn independently of the others and of its own data.',
+      dp.unit
+        ? 'it goes by what sites tell of their data or by how fast they are, which epsilon does not cover.'
+        : 'differential privacy needs each client to be drawn independently of the others and of its own data.',
     );
 }
 
@@ -122,6 +132,7 @@ function checkValidation({ data, train, evaluate, privacy }: Job, ranker: Ranker
 export function checkJobConsistency(job: Job, definition: MethodDefinition, ranker?: RankerDefinition): void {
   checkGroups(job, definition);
   checkModelsAreOfOneKind(job);
+  checkDpSgd(job);
   checkSchedule(job);
   checkLrSchedule(job);
   checkPredictorJob(job, definition);

@@ -7,6 +7,7 @@ import { getModelPath, listModels } from '../domains/job-models.js';
 import type { ExtensionDefinition, MethodDefinition, Plugin } from '../federation/contract.js';
 import { BUILT_IN_MODELS, createJobSchema, type Job, jobSchema } from '../federation/job.js';
 import { checkProtections } from '../federation/privacy/checks.js';
+import { resolveDpSgdNoise } from '../federation/privacy/dp-sgd.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import { suggestCheckpoint } from '../models/pretrained/suggest-checkpoint.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
@@ -172,7 +173,7 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   const rounds = definition.analytic ? 1 : parsed.rounds;
   const data = resolveValidation(parsed, definition);
   const job = keepNeededModels(
-    { ...parsed, rounds, method: { name, ...options }, data, train },
+    resolveDpSgdNoise({ ...parsed, rounds, method: { name, ...options }, data, train }),
     definition,
     extensions,
   );

@@ -1,4 +1,4 @@
-// Writes the synthetic data of examples/segmentation.yaml and examples/forecast.yaml. Run it after a build.
+// Writes the synthetic data of the examples segmentation, forecast and private-patients. Run it after a build.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { encode } from 'fast-png';
 import { SeededRandom } from '../dist/shared/random/seeded.js';
@@ -55,3 +55,20 @@ for (const building of ['north', 'east', 'south', 'west']) {
   }
 }
 await writeFile('examples/load.csv', `${lines.join('\n')}\n`);
+
+// A patient is admitted up to three times. The risk of sepsis rises with age and lactate, and in intensive care.
+const admissions = ['hospital,patient,age,lactate,ward,sepsis'];
+const draws = new SeededRandom(1, 'admissions');
+const drawOneOf = (values) => values[draws.below(values.length)];
+for (let patient = 1; patient <= 1500; patient++) {
+  const [hospital, meanAge] = drawOneOf(Object.entries({ east: 54, north: 64, south: 58, west: 60 }));
+  const age = Math.round(Math.min(98, Math.max(18, meanAge + 17 * draws.normal())));
+  for (let left = drawOneOf([1, 1, 1, 2, 3]); left > 0; left--) {
+    const ward = drawOneOf(['medical', 'medical', 'surgical', 'intensive']);
+    const lactate = Math.exp(0.8 + 0.55 * draws.normal());
+    const logOdds = -1 + 1.3 * (lactate - 2.5) + 0.04 * (age - 58) + (ward === 'intensive' ? 1.8 : 0);
+    const sepsis = draws.uniform() < 1 / (1 + Math.exp(-logOdds)) ? 'yes' : 'no';
+    admissions.push([hospital, patient, age, lactate.toFixed(1), ward, sepsis].join());
+  }
+}
+await writeFile('examples/admissions.csv', `${admissions.join('\n')}\n`);

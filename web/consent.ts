@@ -75,7 +75,7 @@ export function renderProposal({
       testSums && renderPoint(secureAggregation, testSums, testSums),
       renderPoint(
         dp,
-        `Differential privacy is on, at epsilon ${dp?.epsilon.toFixed(1)}.`,
+        `Differential privacy is on, at epsilon ${dp?.epsilon.toFixed(1)}${dp?.unit ? ` for each ${dp.unit}. This device adds the noise` : ''}.`,
         'Differential privacy is off: the trained model may give away some of the data.',
       ),
       renderPoint(

@@ -35,6 +35,8 @@ const SITE_FLAGS = ['out', 'set', 'tlsCert', 'tlsKey', 'plaintext', 'inviteOnly'
 async function readSiteSettings(output: Output, folder: string) {
   const { seed, data, clients, privacy, evaluate } = (await readStatus(folder)).job;
   if (privacy.dp) output.log("The run had differential privacy, which does not cover the sites' scores.");
+  if (privacy.dp?.unit)
+    output.log('Its sites held no rows out, so one without a test file is scored on rows that it trained on.');
   return {
     seed,
     data,

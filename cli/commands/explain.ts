@@ -28,22 +28,31 @@ const VISIBILITY_LABELS = {
   own: "this client's own",
 };
 
-function formatDisclosureRow({
-  task,
-  field,
-  kind,
-  values,
-  bytes,
-  atMost,
-  seen,
-  noised,
-  compression,
-}: FieldDisclosure): string[] {
+function formatDisclosureRow(
+  { task, field, kind, values, bytes, atMost, seen, noised, compression }: FieldDisclosure,
+  hasDpSgd: boolean,
+): string[] {
   return [
     `${task}/${field}`,
     kind === 'tensors' && values ? `tensors, ${pluralize(values, 'value')}` : kind,
     bytes ? `${atMost ? 'up to ' : ''}${formatBytes(bytes)}${compression ? ` as ${compression}` : ''}` : '-',
-    VISIBILITY_LABELS[seen] + (noised ? ', clipped' : ''),
+    VISIBILITY_LABELS[seen] +
+      (noised ? ', clipped' : '') +
+      (hasDpSgd && seen !== 'nothing' ? ", with the site's noise" : ''),
+  ];
+}
+
+function describeDp(dp: PrivacyExplanation['dp']): string[] {
+  if (!dp) return ['Differential privacy: off. The trained model may give away some of the data.'];
+  const { unit, sampleRate, stepsPerRound = 0, clipNorm } = dp;
+  const budget = `epsilon ${dp.epsilon.toFixed(2)} at delta ${dp.delta}, with a noise multiplier of ${dp.noiseMultiplier.toPrecision(3)}`;
+  if (!unit)
+    return [`Differential privacy: ${budget}. The server adds the noise, so this does not hold against the server.`];
+  return [
+    `Differential privacy for each ${unit}: ${budget}. The site adds the noise and keeps the account, so this holds against the server.`,
+    `A round is ${pluralize(stepsPerRound, 'step')} of DP-SGD. Each draws every ${unit} with probability ${sampleRate}, and clips its gradient to ${clipNorm}.`,
+    'Withheld: the number of rows, losses and scores. A site holds no rows out for testing.',
+    `Not covered: whether a site joins, which it cannot with a cell that does not fit the job; what it tells while it is connected; how long it trains, which shows roughly how many rows it has; and the same ${unit} at other sites, whose epsilons add up.`,
   ];
 }
 
@@ -66,9 +75,7 @@ function describeProtections(explanation: PrivacyExplanation): string[] {
     plan
       ? `Secure aggregation: each client also sends keys and shares of them. It masks with ${plan.neighbours} others, ${plan.threshold} shares open a secret, and no sum is of fewer than ${plan.survivors} of a full round's clients.`
       : 'Secure aggregation: off.',
-    dp
-      ? `Differential privacy: epsilon ${dp.epsilon.toFixed(2)} at delta ${dp.delta}, with a noise multiplier of ${dp.noiseMultiplier.toPrecision(3)}. The server adds the noise, so this does not hold against the server.`
-      : 'Differential privacy: off. The trained model may give away some of the data.',
+    ...describeDp(dp),
   ];
 }
 
@@ -170,7 +177,7 @@ export async function run(
       `In each of ${formatRoundCount(job.rounds)} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
     );
     output.print(
-      `${formatTable([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map(formatDisclosureRow)], 'left')}\n`,
+      `${formatTable([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map((field) => formatDisclosureRow(field, Boolean(explanation.dp?.unit)))], 'left')}\n`,
     );
     if (standIn)
       output.print(

@@ -5,7 +5,10 @@ import { nameSchema } from '../../datasets/read-options.js';
 import type { AnyRows } from '../../datasets/rows.js';
 import { nameColumns } from '../../datasets/tables/contract-check.js';
 import { getJobAdapter, sharesDataStatistics } from '../../domains/index.js';
+import type { Task } from '../../federation/contract.js';
+import { refuse } from '../../federation/fields.js';
 import { getReadOptions, type Job, type SiteJob } from '../../federation/job.js';
+import { computeDpSgdEpsilon, type DpSgdPlan, getDpSgdPlan } from '../../federation/privacy/dp-sgd.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import type { Assignment } from '../../protos/messages.js';
 import { Mutex } from '../../shared/async/mutex.js';
@@ -20,6 +23,7 @@ import {
   type RunPosition,
   recordPosition,
   recordReply,
+  recordTraining,
 } from './privacy-ledger.js';
 
 export const policySchema = z.strictObject({
@@ -34,7 +38,18 @@ export const policySchema = z.strictObject({
   anonymize: toggleable(anonymizerSettingsSchema.extend({ model: z.string().min(1).optional() })),
   /** The site's total privacy budget over all jobs. If it is set, every job must use differential privacy. */
   budget: z
-    .strictObject({ epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(1e-4) })
+    .strictObject({
+      epsilon: z.number().positive(),
+      delta: z.number().positive().lt(1).default(1e-4),
+      /** What every job's epsilon must protect. By default the whole client. */
+      unit: z.enum(['client', 'record', 'entity']).optional(),
+      /** The column that jobs must take for the entity. Otherwise a server could name one that differs in every row. */
+      entity: nameSchema.optional(),
+    })
+    .refine(
+      ({ unit, entity }) => (unit === 'entity') === (entity !== undefined),
+      'the unit "entity" and the key entity, which names its column, go together.',
+    )
     .optional(),
 });
 
@@ -62,6 +77,9 @@ const roundForDisplay = (value: number) => Number(value.toPrecision(3));
 
 const isPrivate = (instance: MethodInstance): instance is PrivateInstance => instance.accountant !== undefined;
 
+/** A server can offer another job under the same run id, and the costs of different units do not compose. */
+const toLedgerKey = (runId: string, { unit }: DpSgdPlan) => `${runId} ${unit}`;
+
 /**
  * Enforces a site's rules. It inspects the job and the client's own copy of the method, and trusts no claim by the
  * server about either.
@@ -76,12 +94,12 @@ export class SitePolicy {
 
   /** Throws `JobDeclinedError` if the job's settings break a rule. Call it before any data is read. */
   checkJob(job: Job): void {
-    const { methods, forbid, requireSecureAggregation, budget } = this.rules;
+    const { methods, forbid, requireSecureAggregation } = this.rules;
     if (methods && !methods.includes(job.method.name))
       throw new JobDeclinedError(`"${job.method.name}" is not among its methods`);
     if (requireSecureAggregation && !job.privacy.secureAggregation)
       throw new JobDeclinedError('it requires secure aggregation');
-    if (budget && !job.privacy.dp) throw new JobDeclinedError('it requires differential privacy');
+    this.#checkPrivacyUnit(job);
     if (forbid.includes('statistics') && sharesDataStatistics(job))
       throw new JobDeclinedError('it forbids statistics, which the job asks for before round 1');
     this.checkColumns(job);
@@ -118,9 +136,38 @@ export class SitePolicy {
       if (requireSecureAggregation && !masking)
         throw new JobDeclinedError(`it requires secure aggregation, which does not cover "${task.name}"`);
     }
+    const plan = getDpSgdPlan(instance.job);
+    if (plan) {
+      const cost = { epsilon: computeDpSgdEpsilon(plan, instance.job.rounds), delta: plan.delta };
+      this.#checkBudget(await this.spending.read(), toLedgerKey(runId, plan), cost, 'the job can spend');
+    }
     if (!isPrivate(instance)) return;
     const { plannedEpsilon: epsilon, options } = instance.accountant;
     this.#checkBudget(await this.spending.read(), runId, { epsilon, delta: options.delta }, 'the job can spend');
+  }
+
+  /**
+   * The same method, with each run of DP-SGD written to the ledger before its reply or state is stored. So a stored reply
+   * is sent again for free, and any other repeat is charged. A task fails if it would take the run past the job's epsilon.
+   */
+  withLedger(instance: MethodInstance, runId: string): MethodInstance {
+    const plan = getDpSgdPlan(instance.job);
+    if (!plan) return instance;
+    const limit = instance.job.privacy.dp?.epsilon ?? computeDpSgdEpsilon(plan, instance.job.rounds);
+    const charge = (stored: LedgerEntry | undefined) => {
+      const entry = recordTraining(stored, plan);
+      if (entry.epsilon <= limit * (1 + ROUNDING_TOLERANCE)) return entry;
+      throw refuse(`training once more would take this site past the job's epsilon of ${roundForDisplay(limit)}`);
+    };
+    const withCharge = (task: Task): Task => ({
+      ...task,
+      run: async (request, client) => {
+        const result = await task.run(request, client);
+        await this.#updateLedger(toLedgerKey(runId, plan), charge);
+        return result;
+      },
+    });
+    return { ...instance, tasks: instance.tasks.map(withCharge) };
   }
 
   /** Call with every settlement. Throws `JobDeclinedError` if a restore has taken the run past the budget. */
@@ -136,6 +183,19 @@ export class SitePolicy {
       const opened = entry ?? recordPosition(undefined, instance, { round: 0, startIds: [] });
       return recordReply(opened, instance, assignment);
     });
+  }
+
+  #checkPrivacyUnit({ privacy: { dp }, data }: Job): void {
+    const { budget } = this.rules;
+    if (!budget) return;
+    const { unit = 'client', entity } = budget;
+    if (!dp) throw new JobDeclinedError('it requires differential privacy');
+    if (unit !== (dp.unit ?? 'client'))
+      throw new JobDeclinedError(
+        `its budget is for the unit "${unit}", and privacy.dp.unit is "${dp.unit ?? 'client'}"`,
+      );
+    if (entity && findAbsentNames([entity], [data.entity ?? '']).length > 0)
+      throw new JobDeclinedError(`its budget is for each "${entity}", and data.entity is "${data.entity}"`);
   }
 
   #updateLedger(runId: string, update: (entry: LedgerEntry | undefined) => LedgerEntry): Promise<void> {

@@ -1,5 +1,6 @@
 import type { PrivacyAccountant } from '../../federation/privacy/accountant.js';
-import { computeEpsilon } from '../../federation/privacy/epsilon.js';
+import { type DpSgdPlan, toReleaseGroup } from '../../federation/privacy/dp-sgd.js';
+import { computeEpsilon, type ReleaseGroup } from '../../federation/privacy/epsilon.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import type { Assignment } from '../../protos/messages.js';
 import { total } from '../../shared/math.js';
@@ -22,9 +23,11 @@ export interface LedgerEntry extends PrivacyCost {
   readonly countedSums?: readonly string[];
   /** If rounds draw the site in secret: the round that each restore went back to. */
   readonly restoredTo?: readonly number[];
+  /** Under DP-SGD: how many steps the site has taken, at each sample rate and level of noise. */
+  readonly steps?: readonly ReleaseGroup[];
 }
 
-/** A method under differential privacy. */
+/** A method under differential privacy for whole clients. */
 export type PrivateInstance = MethodInstance & { readonly accountant: PrivacyAccountant };
 
 /** Where the server says that the run stands. */
@@ -101,6 +104,17 @@ export function recordPosition(
   // The backup may hold a secure sum with this site's reply in it, which the others can open again without this site.
   const reopenedSums = instance.job.privacy.secureAggregation && entry.answered ? 1 : 0;
   return addAnswers({ ...entry, countedSums: [] }, instance, reopenedSums);
+}
+
+/** The entry once the site has run one more round's steps of DP-SGD. What the server says of rounds plays no part. */
+export function recordTraining(stored: LedgerEntry | undefined, plan: DpSgdPlan): LedgerEntry {
+  const added = toReleaseGroup(plan, 1);
+  const isAlike = ({ q, noiseMultiplier }: ReleaseGroup) => q === added.q && noiseMultiplier === added.noiseMultiplier;
+  const groups = stored?.steps ?? [];
+  const count = added.count + (groups.find(isAlike)?.count ?? 0);
+  const steps = [...groups.filter((group) => !isAlike(group)), { ...added, count }];
+  const { delta } = plan;
+  return withCostAtLeast({ epsilon: 0, delta, ...stored, steps }, { epsilon: computeEpsilon(steps, delta), delta });
 }
 
 /** The entry once the site has sent its reply to this assignment. */

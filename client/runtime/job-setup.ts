@@ -46,7 +46,7 @@ export interface PreparedJob {
   readonly description?: ClientStatistics;
 }
 
-/** Throws unless these clients can take part, and may. */
+/** Throws unless these clients can take part, and may. Returns the method as they must run it, with the site's ledger. */
 export async function assertCanParticipate(
   instance: MethodInstance,
   { runId, participants }: Pick<PreparedJob, 'runId' | 'participants'>,
@@ -54,7 +54,7 @@ export async function assertCanParticipate(
 ) {
   await policy?.checkInstance(instance, runId);
   for (const participant of participants.values()) participant.assertDataFits(instance);
-  return instance;
+  return policy?.withLedger(instance, runId) ?? instance;
 }
 
 async function assertFitsMemory(instance: MethodInstance, participants: readonly Participant[], engine: Engine) {

@@ -1,7 +1,7 @@
 import { type AnyRows, type Dataset, holdOut, splitRowsBy } from '../../datasets/rows.js';
 import type { ExampleBuffer } from '../../domains/adapter.js';
 import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
-import type { Job } from '../../federation/job.js';
+import { getSiteTestFraction, type Job } from '../../federation/job.js';
 import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range, total } from '../../shared/math.js';
@@ -43,9 +43,9 @@ export function addValidExamples(
 }
 
 /** The draw depends on the entity alone, so that it holds as examples come and go. */
-export function drawTestEntities(entities: readonly string[], { seed, data }: Job, clientName: string): Set<string> {
+export function drawTestEntities(entities: readonly string[], job: Job, clientName: string): Set<string> {
   const isDrawn = (entity: string) =>
-    new SeededRandom(seed, clientName, 'holdout', entity).uniform() < data.testFraction;
+    new SeededRandom(job.seed, clientName, 'holdout', entity).uniform() < getSiteTestFraction(job);
   return new Set([...new Set(entities)].filter(isDrawn));
 }
 
@@ -111,7 +111,7 @@ export function appendableSource(
       const testEntities = drawTestEntities(entities, job, name);
       return splitRowsBy(rows, (row) => entities[row] !== entities[0] && testEntities.has(entities[row]));
     }
-    while (isTestRow.length < rows.labels.length) isTestRow.push(random.uniform() < job.data.testFraction);
+    while (isTestRow.length < rows.labels.length) isTestRow.push(random.uniform() < getSiteTestFraction(job));
     return splitRowsBy(rows, (row) => isTestRow[row]);
   };
 

@@ -1,6 +1,6 @@
 import { type AnyRows, type Dataset, splitRowsBy, subsetRows } from '../../datasets/rows.js';
 import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
-import type { Job } from '../../federation/job.js';
+import { getSiteTestFraction, type Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
@@ -52,7 +52,8 @@ export function storedSource(
   const adapter = getJobAdapter(job);
   // The draw depends on the example's number alone, so that it holds through restarts and as older ones go.
   const isTestExample = (exampleNumber: number) =>
-    exampleNumber > 0 && new SeededRandom(job.seed, name, 'holdout', exampleNumber).uniform() < job.data.testFraction;
+    exampleNumber > 0 &&
+    new SeededRandom(job.seed, name, 'holdout', exampleNumber).uniform() < getSiteTestFraction(job);
 
   /** If every entity is drawn for testing, as a device's only user may be, they all train. */
   function holdOutEntities(rows: AnyRows): Dataset<AnyRows> {

@@ -135,7 +135,13 @@ export interface Proposal {
   /** In words, what the sums over the client's test rows tell the server, if it can be asked for them. */
   readonly testSums?: string;
   readonly secureAggregation?: { readonly neighbours: number; readonly threshold: number; readonly survivors: number };
-  readonly dp?: { readonly epsilon: number; readonly delta: number; readonly noiseMultiplier: number };
+  readonly dp?: {
+    readonly epsilon: number;
+    readonly delta: number;
+    readonly noiseMultiplier: number;
+    /** Set if epsilon is for each of these, and the client adds the noise itself. */
+    readonly unit?: 'record' | 'entity';
+  };
 }
 
 export interface JoinOptions {

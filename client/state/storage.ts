@@ -36,6 +36,7 @@ const ledgerEntriesSchema = z.record(
     answered: z.array(z.object({ noiseMultiplier: z.number(), count: z.number() })).optional(),
     countedSums: z.array(z.string()).optional(),
     restoredTo: z.array(z.number()).optional(),
+    steps: z.array(z.object({ q: z.number(), noiseMultiplier: z.number(), count: z.number() })).optional(),
   }),
 );
 /** A checksum is taken over the parsed entries, whose keys are in the schema's order. */
@@ -43,7 +44,7 @@ const hashLedger = (runs: z.output<typeof ledgerEntriesSchema>) => sha256(JSON.s
 const ledgerSchema = z.discriminatedUnion('format', [
   z.object({ format: z.literal(1), runs: ledgerEntriesSchema }),
   z
-    .object({ format: z.literal(2), runs: ledgerEntriesSchema, sha256: z.string() })
+    .object({ format: z.literal([2, 3]), runs: ledgerEntriesSchema, sha256: z.string() })
     .refine(async (ledger) => ledger.sha256 === (await hashLedger(ledger.runs))),
 ]);
 
@@ -81,7 +82,9 @@ export const openSpendingStore = (storage: ClientStorage): PrivacySpendingStore 
   read: async () => (await readJson(storage, 'privacy-spent.json', ledgerSchema))?.runs ?? {},
   async write(entries) {
     const runs = ledgerEntriesSchema.parse(entries);
-    await writeJson(storage, 'privacy-spent.json', { format: 2, runs, sha256: await hashLedger(runs) });
+    // Format 3 adds `steps`. A ledger without any stays one that older versions can read.
+    const format = Object.values(runs).some(({ steps }) => steps) ? 3 : 2;
+    await writeJson(storage, 'privacy-spent.json', { format, runs, sha256: await hashLedger(runs) });
   },
 });
 

@@ -24,11 +24,13 @@ import type { DomainAdapter, ResolvedJob } from '../adapter.js';
 import { getModelPath, listModels, refuseLanguageKeys } from '../job-models.js';
 import { decodeTensorFile, encodeModelFile, MODEL_FILE } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
+import { checkDpSgdModel } from './dp-sgd-checks.js';
 import { fetchEncoders } from './encoder-assets.js';
 import { checkImageKeys } from './image-keys.js';
 import { describeTask, estimateSchema, poolStatistics } from './infer-schema.js';
 import { withModelInputs } from './model-inputs.js';
 import { buildPredictorModel, describeModel, encodeModelTables } from './predictors.js';
+import { findSeal, sealExamples } from './sealed-examples.js';
 
 function sampleExamples(data: Examples, count: number, random: SeededRandom): Examples {
   const rows = sampleRowIndices(data.size, count, random);
@@ -69,10 +71,15 @@ function checkLabels({ definition, loss }: ResolvedJob, schema: DataSchema): voi
 }
 
 /** BatchNorm takes its statistics from the batch while it trains, and one row has none that hold for the others. */
-function checkBatchSize({ definition, job }: ResolvedJob, model: Classifier): void {
+function checkBatchNorm({ definition, job }: ResolvedJob, model: Classifier): void {
   const hasBatchNorm = Object.values(freezeTensors(model.tensors, job.train.freeze)).some(
     ({ role }) => role === 'statistic',
   );
+  if (hasBatchNorm && job.privacy.dp?.unit)
+    throw new SettingError(
+      ['model'],
+      'it has BatchNorm, which mixes the rows of a batch and keeps their statistics, so DP-SGD cannot cover it. For "cnn" or "mlp", set model.batchNorm to false. In another model, freeze those layers or replace them.',
+    );
   if (hasBatchNorm && job.train.batchSize === 1 && !definition.analytic)
     throw new SettingError(
       ['train', 'batchSize'],
@@ -153,7 +160,8 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
       throw new SettingError(getModelPath(resolved.job, key), 'a text encoder must be the only model of its job.');
     // After the model's own checks, since an encoder sets these keys itself.
     checkImageKeys(resolved.job, schema);
-    checkBatchSize(resolved, model);
+    checkBatchNorm(resolved, model);
+    if (resolved.job.privacy.dp?.unit) checkDpSgdModel(model, 'network' in written);
     return model;
   },
   initialWeights: (job, model) => model.encoder?.startingWeights(job) ?? seededInitialWeights(job, model),
@@ -164,8 +172,10 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   ],
   // Encoding has already checked the rows against the schema.
   checkData() {},
+  sealExamples,
   async fit(compute, model, data, options, { setup }) {
     const { fitClassifierOnData } = await import('./training.js');
+    if (findSeal(data)) return fitClassifierOnData(setup, compute, { ...options, model, data });
     const { skipFrozenBackbone } = await import('./frozen-features.js');
     // A penalty here reads only weights, so it does not stand in the way of that.
     const inputs = await skipFrozenBackbone(compute, { ...options, model, data });

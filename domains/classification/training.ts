@@ -8,6 +8,7 @@ import type { Client, Domain, Setup } from '../../federation/contract.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
+import type { Classifier } from '../../models/classifiers/zoo.js';
 import type { Layer, Pass } from '../../models/nn/layer.js';
 import {
   countBatches,
@@ -23,6 +24,7 @@ import type { HostTensor, Tensors } from '../../shared/tensor/tensor.js';
 import { computeOutputs, skipFrozenBackbone } from './frozen-features.js';
 import { createControlledLoss } from './job-loss.js';
 import { createBatchReader } from './model-batches.js';
+import { findSeal, type Seal } from './sealed-examples.js';
 
 export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
@@ -49,19 +51,14 @@ function chooseLoss({ job, schema, loss }: LossSetup, methodLoss?: Loss): Loss |
   return withLossChecks(methodLoss, `The loss of the method "${job.method.name}"`);
 }
 
-export async function fitClassifierOnData(
-  setup: LossSetup,
-  compute: Compute,
-  options: ClassifierFitOptions,
-): Promise<FitResult> {
-  const { settings, random, adjust, logitOffsets } = options;
-  // A penalty may read the inputs themselves.
-  const { model, data } = options.penalty ? options : await skipFrozenBackbone(compute, options);
-  const batches = createBatchReader(model, data);
-  const loss = chooseLoss(setup, options.loss);
-  const constants = { ...options.constants, ...(logitOffsets && { [OFFSETS_VARIABLE]: logitOffsets }) };
-  const learner = await Learner.load(compute, model.tensors, { ...options, constants });
-  const computeLoss = ({ x, y }: Traced, pass: Pass) => {
+const listConstants = ({ constants, logitOffsets }: ClassifierFitOptions) => ({
+  ...constants,
+  ...(logitOffsets && { [OFFSETS_VARIABLE]: logitOffsets }),
+});
+
+function createBatchLoss(setup: LossSetup, { model, data, loss: methodLoss, logitOffsets }: ClassifierFitOptions) {
+  const loss = chooseLoss(setup, methodLoss);
+  return ({ x, y }: Traced, pass: Pass) => {
     const logits = model.forward(x, pass);
     const outputs = logitOffsets ? logits.add(pass.trace.variable(OFFSETS_VARIABLE)) : logits;
     const losses = loss
@@ -69,10 +66,47 @@ export async function fitClassifierOnData(
       : (getObjective(data).defaultLoss as LossDefinition).loss(outputs, y, undefined);
     return losses.shape.length > 0 ? losses.mean() : losses;
   };
+}
+
+const hasBuiltInLoss = (setup: LossSetup, { loss, logitOffsets }: ClassifierFitOptions) =>
+  !loss && !setup.loss && !logitOffsets;
+
+/** Without BatchNorm, no row of these affects another's loss. A graph that a server or a plugin supplies is not trusted in that. */
+const ROW_WISE_MODELS = ['linear', 'mlp', 'lenet', 'cnn', 'split'];
+
+async function fitOnSealedExamples(setup: LossSetup, compute: Compute, options: ClassifierFitOptions, seal: Seal) {
+  const { fitWithDpSgd } = await import('./dp-sgd-training.js');
+  const { model, data } = await skipFrozenBackbone(compute, { ...options, data: seal.open() });
+  const isRowWise = ROW_WISE_MODELS.includes((model as Partial<Classifier>).options?.name ?? '');
+  return fitWithDpSgd(compute, {
+    ...options,
+    model,
+    data,
+    plan: seal.plan,
+    warn: seal.warn,
+    computeLoss: createBatchLoss(setup, { ...options, model, data }),
+    constants: listConstants(options),
+    hasIndependentRows: isRowWise && hasBuiltInLoss(setup, options),
+  });
+}
+
+export async function fitClassifierOnData(
+  setup: LossSetup,
+  compute: Compute,
+  options: ClassifierFitOptions,
+): Promise<FitResult> {
+  const seal = findSeal(options.data);
+  if (seal) return fitOnSealedExamples(setup, compute, options, seal);
+  const { settings, random, adjust } = options;
+  // A penalty may read the inputs themselves.
+  const { model, data } = options.penalty ? options : await skipFrozenBackbone(compute, options);
+  const batches = createBatchReader(model, data);
+  const computeLoss = createBatchLoss(setup, { ...options, model, data });
+  const learner = await Learner.load(compute, model.tensors, { ...options, constants: listConstants(options) });
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
   const step = learner.step(batches.inputs, computeLoss, {
     adjust,
-    cacheKey: options.loss || setup.loss || logitOffsets ? undefined : model,
+    cacheKey: hasBuiltInLoss(setup, options) ? model : undefined,
     weighBatch: ({ y }) => y.shape[0],
   });
   const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };

@@ -19,14 +19,23 @@ const dpSchema = z
     /** With `adaptive`, its value in round 1. */
     clipNorm: positive.default(1),
     noiseMultiplier: z.number().min(0.01).max(1e6).optional(),
-    /** Alone, it sets the noise. Beside `noiseMultiplier`, it is a budget that ends the run. */
+    /** Alone, it sets the noise. Beside `noiseMultiplier`, it is a budget for the run. */
     epsilon: z.number().positive().max(1e4).optional(),
     delta: z.number().positive().lt(1).default(1e-5),
     adaptive: toggleable(
       z.strictObject({ quantile: z.number().gt(0).lt(1).default(0.5), lr: z.number().positive().max(1).default(0.2) }),
     ),
+    /** What epsilon protects. The default is a whole client. For the others, each site runs DP-SGD. */
+    unit: z.enum(['client', 'record', 'entity']).optional(),
+    /** Under DP-SGD: each record's or entity's probability of being in a step. */
+    sampleRate: z.number().min(1e-6).max(1).optional(),
   })
-  .transform((dp) => (dp.epsilon ? dp : { ...dp, noiseMultiplier: dp.noiseMultiplier ?? 1 }));
+  // Released clients know no `unit`, so the default is left out.
+  .transform(({ unit, ...dp }) => ({
+    ...dp,
+    ...(!dp.epsilon && { noiseMultiplier: dp.noiseMultiplier ?? 1 }),
+    ...(unit && unit !== 'client' && { unit }),
+  }));
 
 export const privacySchema = z.strictObject({
   secureAggregation: toggleable(secureAggregationSchema),

@@ -1,7 +1,7 @@
 import { encodeTree } from '../../shared/tensor/tree-codec.js';
 import type { TaskSpec } from '../contract.js';
 import { type Fields, isSummable } from '../fields.js';
-import { type Job, resolveCohortRules } from '../job.js';
+import { getClientLevelDp, type Job, resolveCohortRules } from '../job.js';
 import { GaussianMechanism } from '../privacy/gaussian-mechanism.js';
 import { FixedPointCodec } from '../secure/fixed-point.js';
 import { checkReply, decodeReply, encodeReply, type Reply } from '../wire.js';
@@ -12,7 +12,7 @@ import { SUM_RESOLUTION } from './reply-totals.js';
 /** The most clients that one sum can have. A secret draw has no fixed size. */
 export function cohortSizeBound(job: Job): number {
   const { count, perRound } = resolveCohortRules(job);
-  return job.privacy.dp ? Math.max(count, 2 * perRound + 64) : perRound;
+  return getClientLevelDp(job) ? Math.max(count, 2 * perRound + 64) : perRound;
 }
 
 /** Under differential privacy every weight is 1. */
@@ -27,6 +27,7 @@ export class ReplyPipeline {
   readonly release: NonNullable<TaskSpec['release']>;
   /** Differential privacy cannot cover the task, so no client is asked, and none would answer. */
   readonly withheld: boolean;
+  /** Under DP-SGD there is none, since a reply has its noise when it leaves the handler. */
   readonly mechanism?: GaussianMechanism;
   readonly compressor?: Compressor;
   /** Set if replies only ever leave masked, as part of a secure sum. */
@@ -50,8 +51,9 @@ export class ReplyPipeline {
     const hasTensors = Object.values(task.reply).some(({ specs }) => specs);
 
     this.withheld = privacy.dp !== undefined && !summed;
-    if (privacy.dp && summed)
-      this.mechanism = new GaussianMechanism(task.reply, privacy.dp, limits?.resolution ?? SUM_RESOLUTION);
+    const clientLevelDp = getClientLevelDp(job);
+    if (clientLevelDp && summed)
+      this.mechanism = new GaussianMechanism(task.reply, clientLevelDp, limits?.resolution ?? SUM_RESOLUTION);
     this.fields = this.mechanism?.fields ?? task.reply;
     if (limits && !this.withheld && (summed || this.release === 'scores'))
       this.masking = new FixedPointCodec(this.fields, limits, cohortSizeBound(job));

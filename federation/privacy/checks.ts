@@ -1,7 +1,7 @@
 import { total } from '../../shared/math.js';
 import { SettingError } from '../../shared/settings.js';
 import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from '../aggregation/reply-pipeline.js';
-import { type Job, resolveCohortRules } from '../job.js';
+import { getClientLevelDp, type Job, resolveCohortRules } from '../job.js';
 import { maxCohortSize } from '../secure/fixed-point.js';
 import { chooseSecAggParameters, countThreats, MIN_HONEST_SUMMANDS, MIN_SUMMANDS } from '../secure/parameters.js';
 import { MAX_PAYLOAD_BYTES, maxEncodedBytes } from '../wire.js';
@@ -14,7 +14,7 @@ const MIN_SAMPLED_CLIENTS = 30;
 
 /** Refuses settings that cannot go together, whatever the method. */
 export function checkProtections(job: Job): void {
-  const { privacy, aggregation, compression } = job;
+  const { aggregation, compression } = job;
   const limits = getFixedPointLimits(job);
   const { count, perRound } = resolveCohortRules(job);
   if (aggregation.name !== 'mean' && limits)
@@ -22,7 +22,7 @@ export function checkProtections(job: Job): void {
       ['aggregation'],
       `"${aggregation.name}" must see each update, and secure aggregation hides them. Choose one.`,
     );
-  if (aggregation.name !== 'mean' && privacy.dp)
+  if (aggregation.name !== 'mean' && getClientLevelDp(job))
     throw new SettingError(
       ['aggregation'],
       `differential privacy is accounted for a sum, not for "${aggregation.name}". Choose one.`,
@@ -35,7 +35,7 @@ export function checkProtections(job: Job): void {
     );
   if (perRound < MIN_SUMMANDS)
     throw new SettingError(SECURE_AGGREGATION_PATH, `it needs at least ${MIN_SUMMANDS} clients in a round.`);
-  if (privacy.dp && perRound < Math.min(count, MIN_SAMPLED_CLIENTS))
+  if (getClientLevelDp(job) && perRound < Math.min(count, MIN_SAMPLED_CLIENTS))
     throw new SettingError(
       ['clients', 'perRound'],
       `with both kinds of privacy it must be every client, or at least ${MIN_SAMPLED_CLIENTS}.`,
@@ -70,7 +70,8 @@ export function checkPipelines(job: Job, pipelines: readonly ReplyPipeline[]): v
       DP_PATH,
       `"${method.name}" needs each client's "${unsummedPipeline.task.name}" reply on its own, which noise on a sum cannot cover.`,
     );
-  if (privacy.dp && !summedPipelines.some(({ mechanism }) => mechanism?.size)) throw noEffectError(DP_PATH, 'updates');
+  const isNoised = ({ mechanism, fields }: ReplyPipeline) => mechanism?.size ?? Object.keys(fields).length;
+  if (privacy.dp && !summedPipelines.some(isNoised)) throw noEffectError(DP_PATH, 'updates');
   if (privacy.secureAggregation && summedPipelines.length === 0)
     throw noEffectError(SECURE_AGGREGATION_PATH, 'replies');
   if (aggregation.name !== 'mean' && !pipelines.some(({ rule }) => rule))
@@ -115,6 +116,10 @@ export function listPrivacyWarnings(
   const warnings = pipelines
     .filter(({ release }) => job.privacy.secureAggregation && (release === 'each' || release === 'buffer'))
     .map(({ task }) => `Secure aggregation does not cover "${task.name}": the server sees each client's reply to it.`);
+  if (job.privacy.dp?.unit === 'record' && job.data.entity)
+    warnings.push(
+      `Epsilon is for one row, and a "${job.data.entity}" may have several. To protect them together, set privacy.dp.unit to entity.`,
+    );
   if (!accountant) return warnings;
   const size = total(pipelines.map(({ mechanism }) => mechanism?.size ?? 0));
   const noiseRatio = (accountant.initialSpent().noiseMultiplier * Math.sqrt(size)) / accountant.expectedCohortSize;

@@ -7,6 +7,7 @@ import type { Field } from '../fields.js';
 import { type Job, resolveCohortRules } from '../job.js';
 import { chooseSecAggParameters } from '../secure/parameters.js';
 import type { PrivacyAccountant } from './accountant.js';
+import { computeDpSgdEpsilon, type DpSgdPlan, getDpSgdPlan } from './dp-sgd.js';
 
 /** What becomes of one field of a reply. */
 export interface FieldDisclosure {
@@ -62,7 +63,7 @@ export interface RunProtections {
   readonly job: Job;
   /** By task. */
   readonly pipelines: ReadonlyMap<string, ReplyPipeline>;
-  /** If the job has differential privacy. */
+  /** If the job has differential privacy for whole clients. */
   readonly accountant?: PrivacyAccountant;
   /** Whether the clients pool their labels and column statistics before round 1. */
   readonly sharesStatistics: boolean;
@@ -101,6 +102,21 @@ function describeReplies(pipelines: RunProtections['pipelines']): string | undef
   return [...new Set(sentences)].join(' ') || undefined;
 }
 
+/** The keys of the plan are there if each site runs DP-SGD. */
+type DpDisclosure = Partial<DpSgdPlan> & Pick<DpSgdPlan, 'delta' | 'noiseMultiplier'> & { readonly epsilon: number };
+
+function describeDp(job: Job, accountant: PrivacyAccountant | undefined): DpDisclosure | undefined {
+  const plan = getDpSgdPlan(job);
+  if (plan) return { epsilon: computeDpSgdEpsilon(plan, job.rounds), ...plan };
+  return (
+    accountant && {
+      epsilon: accountant.plannedEpsilon,
+      delta: accountant.options.delta,
+      noiseMultiplier: accountant.initialSpent().noiseMultiplier,
+    }
+  );
+}
+
 /** Every field that a client can send, and what protects it. The list comes from the pipelines that do the sending. */
 export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }: RunProtections) {
   const secure = job.privacy.secureAggregation;
@@ -116,11 +132,7 @@ export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }:
     reveals: describeReplies(pipelines),
     testSums: describeHeldOutSums(job, pipelines),
     secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
-    dp: accountant && {
-      epsilon: accountant.plannedEpsilon,
-      delta: accountant.options.delta,
-      noiseMultiplier: accountant.initialSpent().noiseMultiplier,
-    },
+    dp: describeDp(job, accountant),
   };
 }
 

@@ -39,6 +39,7 @@ export default defineMethod({
     const train = task({
       name: 'train',
       weightedByRows: true,
+      trainsOnly: true,
       request: { weights: tensors(model.tensors), control: controlField },
       // Model changes are averaged by data size. Control changes are summed, with each client counting once.
       reply: {

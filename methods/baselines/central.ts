@@ -29,6 +29,7 @@ export default defineMethod({
     const train = task({
       name: 'train',
       weightedByRows: true,
+      trainsOnly: true,
       request: { weights: tensors(model.tensors) },
       reply: { weights: tensors(omitFrozen(job, model.tensors)), loss: metric() },
       async run(request, client: Client<Pick<FitResult, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {

@@ -46,6 +46,7 @@ export function localUpdateTask(setup: Setup<unknown, Domain>, localFitOptions?:
   return task({
     name: 'train',
     weightedByRows: true,
+    trainsOnly: true,
     request: { weights: tensors(setup.model.tensors) },
     reply: { delta: tensors(omitFrozen(job, setup.model.tensors)), loss: metric() },
     async run({ weights }, client: Client<unknown, Domain>) {

@@ -31,12 +31,18 @@ export function partialAveraging(
       ['model', 'finetune'],
       `"${job.method.name}" would share nothing, since all that it averages is frozen. Set it to lora or all, with a learning rate to match, as covey init writes for that setting.`,
     );
+  if (job.privacy.dp?.unit && skewOptions.logitAdjustment)
+    throw new SettingError(
+      ['method', 'logitAdjustment'],
+      "it goes by the counts of a client's labels, which DP-SGD does not cover. Set it to 0.",
+    );
   const getSkewControls = createLabelSkewControls(skewOptions, setup);
   const evaluation = clientEvaluation({}, (_, weights: Tensors) => ({ model, weights }));
 
   const train = task({
     name: 'train',
     weightedByRows: true,
+    trainsOnly: true,
     // A client takes its private tensors from the seed or from an encoder's checkpoint. Only another file needs `start`.
     request: {
       shared: tensors(pickShared(model.tensors)),

@@ -37,7 +37,14 @@ const builtInSchema = z.discriminatedUnion('name', [
     dropout: rate.default(0),
   }),
   z.strictObject({ name: z.literal('lenet'), from }),
-  z.strictObject({ name: z.literal('cnn'), from, channels: widths.default([16, 32]), dropout: rate.default(0.25) }),
+  z.strictObject({
+    name: z.literal('cnn'),
+    from,
+    channels: widths.default([16, 32]),
+    dropout: rate.default(0.25),
+    /** On by default. */
+    batchNorm: z.boolean().optional(),
+  }),
 ]);
 
 export const classifierOptionsSchema = z.discriminatedUnion('name', [
@@ -186,12 +193,13 @@ function buildBuiltIn(
       return { ...fullNetwork, halves: { extractor, head, width: first.width } };
     }
     case 'cnn': {
+      const hasBatchNorm = options.batchNorm ?? true;
       const channelCounts = [schema.shape[0], ...options.channels];
       const blocks = options.channels.map(
         (channelCount, i): NamedLayers => ({
           ...(i > 0 && { [`relu${i}`]: relu }),
-          [`conv${i + 1}`]: conv2d(channelCounts[i], channelCount, 3, { padding: 1, bias: false }),
-          [`bn${i + 1}`]: batchNorm(channelCount),
+          [`conv${i + 1}`]: conv2d(channelCounts[i], channelCount, 3, { padding: 1, bias: !hasBatchNorm }),
+          ...(hasBatchNorm && { [`bn${i + 1}`]: batchNorm(channelCount) }),
           [`pool${i + 1}`]: maxPool(2),
         }),
       );

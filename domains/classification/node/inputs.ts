@@ -1,4 +1,5 @@
 import { listTaskWarnings } from '../../../datasets/column-warnings.js';
+import { buildDeclaredSchema, listMissingDeclarations } from '../../../datasets/declared-schema.js';
 import { isDataAtHand } from '../../../datasets/node/at-hand.js';
 import type { Dataset, Rows } from '../../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../../datasets/schema.js';
@@ -97,16 +98,38 @@ async function importStartingModel(job: Job, host: ImportOptions<Rows>): Promise
   return { ...encoders, ...inputs, digests: { ...encoders.digests, ...inputs.digests } };
 }
 
+/** A schema that owes nothing to the sites' data, if the job declares one or the server has data of its own. */
+const buildPublicSchema = (job: Job, { own }: ServerData<Rows>) =>
+  buildDeclaredSchema(getReadOptions(job)) ?? (own && buildSchemaFromData(job, own));
+
+const adviseDeclarations = (job: Job) =>
+  `Set server.data, or declare ${listMissingDeclarations(getReadOptions(job)).join('; and ')}.`;
+
 /** Nothing, if the clients have yet to agree on the schema. */
-function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>): DataSchema | undefined {
+function buildServerSchema(job: Job, data: ServerData<Rows>): DataSchema | undefined {
+  const { own, clientStatistics } = data;
+  const publicSchema = job.privacy.dp?.unit && buildPublicSchema(job, data);
+  if (publicSchema) return publicSchema;
   if (clientStatistics)
     return addBalancedWeights(job, buildSchema(clientStatistics, getReadOptions(job)), clientStatistics);
   if (!job.privacy.dp) return undefined;
-  if (own) return buildSchemaFromData(job, own);
+  const schema = own ? buildSchemaFromData(job, own) : buildDeclaredSchema(getReadOptions(job));
+  if (schema) return schema;
   throw new SettingError(
     ['privacy', 'dp'],
-    'sites then withhold their labels and column statistics, so the server needs data to take them from. Set server.data.',
+    `sites then withhold their labels and column statistics, so the server needs to take them from elsewhere. ${adviseDeclarations(job)}`,
   );
+}
+
+function listSchemaNotes(job: Job, schema: DataSchema | undefined, data: ServerData<Rows>): string[] {
+  const { clientStatistics } = data;
+  if (!clientStatistics || !schema) return [];
+  const taskNotes = listTaskWarnings(clientStatistics, schema, getReadOptions(job));
+  if (!job.privacy.dp?.unit || job.model.from || buildPublicSchema(job, data)) return taskNotes;
+  return [
+    ...taskNotes,
+    `This simulation takes labels and scaling from its clients' data, which epsilon does not cover and a deployment refuses. ${adviseDeclarations(job)}`,
+  ];
 }
 
 export async function importClassifierInputs(
@@ -116,12 +139,10 @@ export async function importClassifierInputs(
 ): Promise<ClassifierInputs> {
   const inputs = await importStartingModel(job, host);
   const schema = inputs.schema ?? buildServerSchema(inputs.job, data);
-  const { clientStatistics } = data;
-  const taskNotes = clientStatistics && schema ? listTaskWarnings(clientStatistics, schema, getReadOptions(job)) : [];
   return {
     ...inputs,
     schema,
-    notes: [...(inputs.notes ?? []), ...taskNotes],
+    notes: [...(inputs.notes ?? []), ...listSchemaNotes(job, schema, data)],
     checkSchema(agreed) {
       createPooledScorer(agreed, job.evaluate);
       createControlledLoss(job, agreed);
@@ -141,7 +162,10 @@ export async function importClassifierPreview(
   const { job, schema, assets } = hasStartingModel
     ? await importStartingModel(resolved.job, options)
     : { job: resolved.job, assets: {}, schema: undefined };
-  const knownSchema = schema ?? (data.clientStatistics && buildServerSchema(job, data));
+  const knownSchema =
+    schema ??
+    (data.clientStatistics && buildServerSchema(job, data)) ??
+    (job.privacy.dp && buildDeclaredSchema(getReadOptions(job)));
   if (knownSchema) return { job, assets, schema: knownSchema };
   const path = data.path ?? [job.server.data?.path, job.data.path].find(isDataAtHand);
   if (path)
