@@ -208,7 +208,14 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       new RoundStore(openRunStore(folderStorage(join(stateFolder, id)), server.runId)).readState(
         getFinalStateId(finished.members.get(id)),
       );
-    const leakage = await audit?.({ instance: finished.instance, readClientState, engine: server.engine, out });
+    const startingWeights = () => server.run.inputs.buildMethod(finished.instance.schema).startingWeights();
+    const leakage = await audit?.({
+      instance: finished.instance,
+      readClientState,
+      startingWeights,
+      engine: server.engine,
+      out,
+    });
     const metrics = { ...finished.kept.metrics, ...leakage };
     return {
       rounds,

@@ -6,6 +6,9 @@ const METRIC_DESCRIPTIONS: Record<string, string> = {
   psnrHeldOut: 'The same against held-out images',
   psnrGap: 'The difference. Only this shows leakage of individual images',
   psnrGapCeiling: 'The gap when the real features are decoded',
+  serverMembershipAuc: "membershipAuc for a server, which has only the extractor's starting weights",
+  serverPsnrOwn: 'psnrOwn for such a server',
+  serverPsnrGap: 'psnrGap for such a server',
 };
 
 const IMAGE_SECTION =

@@ -130,7 +130,7 @@ export class ClassifierSharing {
       this.setup.job.train,
     );
     const startWeights = {
-      ...(client.state?.weights ?? markPrivate(await this.#getStartingExtractor(client.model, start))),
+      ...(client.state?.weights ?? markPrivate(await this.getStartingExtractor(client.model, start))),
       ...classifier,
     };
     const getSkewControls = createLabelSkewControls(this.setup.options, { model: network, schema: this.setup.schema });
@@ -181,7 +181,8 @@ export class ClassifierSharing {
     return mapExamples(compute, weights, data, (x, pass) => extractor.forward(x, pass).tanh());
   }
 
-  async #getStartingExtractor(model: Classifier, start: Tensors = {}): Promise<Tensors> {
+  /** The extractor with which a client of this model begins. The server can compute it too. */
+  async getStartingExtractor(model: Classifier, start: Tensors = {}): Promise<Tensors> {
     const { job } = this.setup;
     const specs = requireExtractorAndHead(this.#getNetwork(model)).extractor.tensors;
     const stored = (await model.encoder?.startingWeights(job)) ?? start;

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { covey, sets, simulated } from '../support/cli.js';
+import { saveResNet, saveVit } from '../support/cut-models.js';
 import { bandImages, fruitCsv, scratch } from '../support/files.js';
 
 const small = {
@@ -85,4 +86,24 @@ test('the leakage report has its figures and its picture, and real features show
     width: 12 * 36 - 4,
     height: 3 * 36 - 4,
   });
+});
+
+test('a server knows as much as the client of a pretrained extractor that never moves, and less of one that does', async () => {
+  const cwd = scratch({ ...bandImages(300, 'train'), ...bandImages(30, 't10k') });
+  const audit = async (extractorRate) => {
+    const job = sets({
+      rounds: 1,
+      method: { ...small, extractorRate },
+      train,
+      model: saveResNet().model(),
+      data: { path: '.', trainRows: 60 },
+      'clients.groups': [{ name: 'vit', count: 2, model: saveVit().model() }],
+    });
+    return (await simulated(cwd, '--out', `run-${extractorRate}`, '--leakage', ...job)).done.metrics;
+  };
+  const frozen = await audit(0);
+  expect(frozen.serverMembershipAuc).toBe(frozen.membershipAuc);
+  expect(frozen.serverPsnrOwn).toBe(frozen.psnrOwn);
+  const trained = await audit(10);
+  expect(trained.serverPsnrOwn).toBeLessThan(trained.psnrOwn);
 });

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { bestPsnr, fitDecoder, membershipAuc } from '../../applications/leakage-audit/metrics.js';
+import { getThumbnailSize, makeThumbnails } from '../../applications/leakage-audit/thumbnails.js';
 import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';
@@ -28,4 +29,14 @@ test('AUC counts the pairs in which the member is nearer', () => {
   expect(membershipAuc([1, 2], [3, 4])).toBe(1);
   expect(membershipAuc([1, 3], [2, 3])).toBe(0.625);
   expect(membershipAuc([5], [5])).toBe(0.5);
+});
+
+test('a large colour image becomes the means of its blocks of pixels, over all channels', async () => {
+  const shape = [3, 64, 35];
+  const pixels = range(3 * 64 * 35);
+  const images = { shape, size: 1, labels: Int32Array.of(0), write: (_, target, offset) => target.set(pixels, offset) };
+  const { data } = await (await engineOf('cpu')).scope((compute) => makeThumbnails(compute, images));
+  expect(getThumbnailSize(shape)).toEqual([32, 17]);
+  const blockMeans = range(32).flatMap((y) => range(17).map((x) => 64 * 35 + (2 * y + 0.5) * 35 + 2 * x + 0.5));
+  expect([...data]).toEqual(blockMeans.map((mean) => expect.closeTo(mean, 2)));
 });

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { scoreByClassFrequency } from '../../experiments/src/class-scores.js';
 import { loadExperiment } from '../../experiments/src/experiment.js';
 import { pairedInterval } from '../../experiments/src/paired-interval.js';
 import { formatDifferencesTable, formatProblemDifferencesTable } from '../../experiments/src/results-table.js';
@@ -58,4 +59,15 @@ test('compare picks the pairs, and must name arms', async () => {
   const rows = formatDifferencesTable(await loadThreeArms('compare: [[c, b]]'), results).split('\n');
   expect(rows.slice(2)).toEqual(['| c − b | +10.0 |']);
   await expect(loadThreeArms('compare: [[a, d]]')).rejects.toThrow('compare: there is no arm "d"');
+});
+
+test("rare classes and a client's own mix are scored for each client, and then averaged", () => {
+  const clients = [
+    { trainLabels: [...'aaab'], predictions: [...'aabaaa'] },
+    { trainLabels: [...'aabbcc'], predictions: [...'abbbcc'] },
+  ];
+  expect(scoreByClassFrequency(clients, [...'aabbcc'], 2)).toEqual({
+    accuracyRare: 1 / 4,
+    accuracyOwnMix: expect.closeTo((0.75 + 0.25 * 0.5 + 2.5 / 3) / 2, 10),
+  });
 });

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { encodeRows } from '../../../datasets/encoding.js';
 import { groupIndicesByValue } from '../../../datasets/partition.js';
 import { type AnyRows, type Dataset, type Rows, subsetRows } from '../../../datasets/rows.js';
+import { withModelInputs } from '../../../domains/classification/model-inputs.js';
 import type { Domain, Metrics, Setup } from '../../../federation/contract.js';
 import type { Job } from '../../../federation/job.js';
 import type { Engine } from '../../../kernels/engine.js';
@@ -9,27 +10,37 @@ import type { FedPdmClientState } from '../../../methods/personalization/fedpdm/
 import { createComponents } from '../../../methods/personalization/fedpdm/components.js';
 import type { FedPdmOptions } from '../../../methods/personalization/fedpdm/options.js';
 import { medianNeighbourDistance } from '../../../methods/personalization/fedpdm/penalty.js';
-import { flatten } from '../../../models/nn/layers.js';
 import { normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
-import { mapExamples } from '../../../models/training/map-batches.js';
 import { inputError } from '../../../shared/errors.js';
 import { median, range } from '../../../shared/math.js';
 import { writeAtomically } from '../../../shared/node/files.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { takeRows } from '../../../shared/tensor/rows.js';
-import { int32 } from '../../../shared/tensor/tensor.js';
+import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { attackSamples } from '../attack.js';
 import { renderContactSheet } from '../contact-sheet.js';
-import { fitDecoder, membershipAuc, nearestDistances } from '../metrics.js';
+import { nearestDistances } from '../metrics.js';
 import { formatLeakageReport } from '../report.js';
-import { measureReconstructions, selectExampleImages } from '../score-reconstructions.js';
+import { selectExampleImages } from '../score-reconstructions.js';
+import { getThumbnailSize } from '../thumbnails.js';
 
 /** The data of a simulation. */
 interface SimulatedData<R extends AnyRows = AnyRows> {
   /** All the rows, with the shared test set. */
   readonly whole: Dataset<R>;
   readonly clients: ReadonlyMap<string, Dataset<R>>;
+  readonly groups: ReadonlyMap<string, string>;
   /** Training rows that no client holds. */
   readonly spare: R;
+}
+
+interface AuditedRun {
+  readonly instance: Setup<unknown, Domain>;
+  readonly engine: Engine;
+  readonly out: string;
+  readClientState(id: string): Promise<unknown>;
+  /** Those of the job's model. */
+  startingWeights(): Promise<Tensors>;
 }
 
 const SAMPLES = 512;
@@ -59,8 +70,8 @@ function matchMembersByClass(clientRows: Rows, heldOut: Rows) {
 
 /**
  * Measures how much a FedPDM client's uploaded denoiser reveals about its rows. Call this before the run, so that an
- * unsuitable job fails early, and call the returned function after it. The audit uses the largest client's private
- * feature extractor, which is more than a real server has.
+ * unsuitable job fails early, and call the returned function after it. It attacks the largest client twice: with that
+ * client's private extractor, and with the extractor's starting weights, which are all that a server has.
  */
 export function prepareLeakageAudit(job: Job, population: SimulatedData) {
   if (job.method.name !== 'fedpdm')
@@ -74,56 +85,45 @@ export function prepareLeakageAudit(job: Job, population: SimulatedData) {
       '--leakage needs rows that no client holds: a shared test set, or some left over by data.trainRows.',
     );
 
-  return (run: {
-    instance: Setup<unknown, Domain>;
-    engine: Engine;
-    out: string;
-    readClientState(id: string): Promise<unknown>;
-  }): Promise<Metrics> =>
+  return (run: AuditedRun): Promise<Metrics> =>
     run.engine.scope(async (compute) => {
       const clientState = (await run.readClientState(id)) as FedPdmClientState | undefined;
       if (!clientState)
         throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
-      const { schema, sharing, generate } = createComponents(run.instance as Setup<FedPdmOptions>);
-      const random = new SeededRandom(job.seed, 'leakage');
-      const extractFeatures = (rows: Rows) => sharing.extractFeatures(compute, clientState, encodeRows(rows, schema));
-      const extractPixels = (rows: Rows) => mapExamples(compute, {}, encodeRows(rows, schema), flatten);
+      const setup = run.instance as Setup<FedPdmOptions>;
+      const { schema, sharing, generate } = createComponents(setup);
+      const model = setup.groups.get(population.groups.get(id) ?? '') ?? setup.model;
+      const encode = (rows: Rows) => withModelInputs(encodeRows(rows, schema), rows, model);
+      const examples = { members: encode(members), nonMembers: encode(nonMembers), rest: encode(rest) };
 
-      const labels = takeRows(
-        int32(encodeRows(members, schema).labels),
-        sampleRowIndices(members.labels.length, SAMPLES, random),
-      );
-      const samples = await generate(
-        compute,
-        clientState.denoiser,
-        normalNoise([SAMPLES, sharing.width], random),
-        labels,
-      );
-      const realFeatures = await extractFeatures(train);
-      const memberFeatures = await extractFeatures(members);
-      const nonMemberFeatures = await extractFeatures(nonMembers);
-      const metrics: Record<string, number> = {
+      const random = new SeededRandom(job.seed, 'leakage');
+      const labels = takeRows(int32(examples.members.labels), sampleRowIndices(examples.members.size, SAMPLES, random));
+      const noise = normalNoise([SAMPLES, sharing.width], random);
+      const samples = await generate(compute, clientState.denoiser, noise, labels);
+      const attackWith = (weights: Tensors) =>
+        attackSamples(compute, samples, examples, {
+          extractFeatures: (data) => sharing.extractFeatures(compute, { ...clientState, weights }, data, model),
+          hasImages: schema.kind === 'image',
+        });
+      const { start } = sharing.getInitialState(await run.startingWeights());
+      const insider = await attackWith(clientState.weights);
+      const server = await attackWith(await sharing.getStartingExtractor(model, start));
+
+      const realFeatures = await sharing.extractFeatures(compute, clientState, encode(train), model);
+      const metrics = {
         distanceRatio:
           median(await nearestDistances(compute, samples, realFeatures)) /
           ((await medianNeighbourDistance(compute, realFeatures, random)) || 1),
-        membershipAuc: membershipAuc(
-          await nearestDistances(compute, memberFeatures, samples),
-          await nearestDistances(compute, nonMemberFeatures, samples),
-        ),
+        membershipAuc: insider.membershipAuc,
+        ...insider.psnr,
+        serverMembershipAuc: server.membershipAuc,
+        ...(server.psnr && { serverPsnrOwn: server.psnr.psnrOwn, serverPsnrGap: server.psnr.psnrGap }),
       };
-
-      if (schema.kind === 'image') {
-        const decode = await fitDecoder(compute, await extractFeatures(rest), await extractPixels(rest));
-        const reconstructions = {
-          members: await extractPixels(members),
-          nonMembers: await extractPixels(nonMembers),
-          fromSamples: await decode(samples),
-          fromReal: await decode(memberFeatures),
-        };
-        Object.assign(metrics, await measureReconstructions(compute, reconstructions));
+      if (insider.reconstructions) {
         const shownRows = random.sample(range(members.labels.length), SHOWN_IMAGES);
-        const imageRows = await selectExampleImages(compute, reconstructions, shownRows);
-        await writeAtomically(join(run.out, 'leakage.png'), renderContactSheet(imageRows, schema.shape.slice(1)));
+        const imageRows = await selectExampleImages(compute, insider.reconstructions, shownRows);
+        const sheet = renderContactSheet(imageRows, getThumbnailSize(schema.shape));
+        await writeAtomically(join(run.out, 'leakage.png'), sheet);
       }
       const intro = `${SAMPLES} samples of the last denoiser that ${id} uploaded, against ${members.labels.length} of its rows and as many held-out rows of the same classes.`;
       await writeAtomically(join(run.out, 'leakage.md'), formatLeakageReport(intro, metrics, schema.kind === 'image'));
