@@ -10,7 +10,7 @@ import { ignoreNotFound, writeAtomically } from '../../../shared/node/files.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
 import type { StoredTensor } from '../../../shared/node/weights-file.js';
-import { pickBy } from '../../../shared/objects.js';
+import { isRecord, pickBy } from '../../../shared/objects.js';
 import {
   type CheckpointSource,
   findCheckpoint,
@@ -23,6 +23,7 @@ import { readTokenizerFiles } from '../../language/node/source.js';
 import { buildPretrainedNetwork, isEncoderConfig } from '../build-network.js';
 import { openEncoderCheckpoint } from '../classifier.js';
 import type { EncoderCheckpoint } from '../encoder.js';
+import { buildTokenClassifier, createEntityRecognizer, type EntityRecognizer } from '../entity-recognizer.js';
 import type { EncoderConfigs, PretrainedNetwork } from '../network.js';
 import { ENCODER_MANIFEST_FORMAT, type EncoderManifest, listEncoderAssets } from '../options.js';
 import { createTokenize } from '../text-inputs.js';
@@ -108,10 +109,11 @@ async function convert(
   assets: AssetFolder,
   source: CheckpointSource,
   onTransfer?: OnTransfer,
+  buildNetwork = (configs: EncoderConfigs) => buildPretrainedNetwork(configs, { outputs: 1 }, source.origin),
 ): Promise<EncoderManifest> {
   const { name, origin } = source;
   const configs = await readConfigs(source);
-  const network = buildPretrainedNetwork(configs, { outputs: 1 }, origin);
+  const network = buildNetwork(configs);
   let tokenizer: EncoderManifest['tokenizer'];
   if (network.preprocessing.kind === 'text') {
     const files = await readTokenizerFiles(source);
@@ -141,6 +143,29 @@ export async function importEncoder(from: string, onTransfer?: OnTransfer): Prom
     (source) => convert(assets, source, onTransfer),
   );
   return openEncoderCheckpoint(manifest, assets);
+}
+
+/** The names of a token classifier's outputs, in order. */
+async function readTokenLabels(source: CheckpointSource): Promise<string[]> {
+  const { architectures, id2label } = await readJson(await requireFile(source, 'config.json'));
+  if (!String(architectures).endsWith('ForTokenClassification') || !isRecord(id2label))
+    throw inputError(`${source.origin} cannot find entities: its config.json is not that of a token classifier.`);
+  return Object.values(id2label).map(String);
+}
+
+/** As `importEncoder`, for a checkpoint that tags named entities. */
+export async function importEntityRecognizer(from: string, onTransfer?: OnTransfer): Promise<EntityRecognizer> {
+  const assets = new AssetFolder();
+  const { manifest, labels } = await readCached<{ manifest: EncoderManifest; labels: string[] }>(
+    from,
+    { file: 'token-classifier.json', isUsable: (cached) => hasAllAssets(assets, cached.manifest), onTransfer },
+    async (source) => {
+      const labels = await readTokenLabels(source);
+      const buildNetwork = (configs: EncoderConfigs) => buildTokenClassifier(configs, labels.length, source.origin);
+      return { labels, manifest: await convert(assets, source, onTransfer, buildNetwork) };
+    },
+  );
+  return createEntityRecognizer((await openEncoderCheckpoint(manifest, assets)) as Required<EncoderCheckpoint>, labels);
 }
 
 /** The checkpoint that a saved model was trained on: from the cache, or else from `folder` or the Hub if that has the same. */
