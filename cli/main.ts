@@ -284,7 +284,12 @@ program
   .description("hide the personal details that a text's purpose does not need, and say what changed and why")
   .argument('[text]', 'the text (default: standard input)')
   .option('--data <file>', 'a text file, or JSON Lines of posts')
-  .option('--model <path>', 'a run of intent-anony (default: word lists and patterns alone)')
+  .option('--model <path>', 'a run of intent-anony, which also finds indirect cues')
+  .option(
+    '--entities <model>',
+    'a token classifier that finds names (default: dslim/distilbert-NER, a 260 MB download)',
+  )
+  .option('--no-entities', 'download nothing, and find only the names that a text introduces')
   .option('--encoder <path>', "that model's text encoder, if it came from a folder and this machine has not used it")
   .option('--scene <name>', "one of that model's scenes")
   .option('--intent <name>', 'in place of recognising it: expression, social, professional, information or disclosure')

@@ -1,29 +1,18 @@
-title: IntentAnony on SynthPAI and on the synthetic Reddit comments, split by author. The arm with entities takes Python.
+title: IntentAnony on SynthPAI, split by author among 4 clients, against a fresh attacker.
 seeds: [1, 2, 3]
 metrics:
-  [
-    inferred,
-    majority,
-    inferred.occupation,
-    majority.occupation,
-    inferred.location,
-    majority.location,
-    rougeL,
-    cosine,
-    withheld,
-  ]
+  [inferred, inferredChange, inferredChangeLow, inferredChangeHigh, inferredApart, majority, rougeL, cosine, withheld]
 job:
+  dataset: synthpai-posts
   rounds: 8
   method: intent-anony
-  model: { threshold: 0.02, likeness: 0.4 }
   clients.count: 4
   evaluate.every: 100
-cells:
-  SynthPAI: { dataset: synthpai-posts, probe.unit: author }
-  Reddit: { dataset: reddit-posts, probe.unit: post, train.epochs: 8 }
+  probe: { name: attack, byAuthor: true }
 arms:
-  raw text: { probe.name: attack, probe.by: nothing }
-  entities masked: { probe.name: attack, probe.by: entities }
-  rules alone: { probe.name: attack }
-  intent-anony: { probe.name: attack, probe.trained: true }
-  mask everything: { probe.name: attack, probe.trained: true, probe.by: BAN }
+  intent-anony: { probe.trained: true, probe.entities: true }
+  raw text: { probe.by: nothing }
+  entities masked: { probe.by: entities }
+  random words: { probe.by: random, probe.fraction: 0.17 }
+  untrained: { probe.entities: true }
+  no chains: { probe.trained: true, probe.model: { evidence: 0, threshold: 0.02 } }

@@ -5,14 +5,17 @@ import {
   PERSONAL_ATTRIBUTES,
 } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { buildChatMessages, type ChatModel } from '../../models/chat.js';
+import { inBatches } from '../../models/ranking/in-batches.js';
 import { CoveyError } from '../../shared/errors.js';
 import { escapeRegExp } from '../../shared/format.js';
 import type { AnonymizerStages } from './anonymize.js';
-import { type Cue, findSpans } from './rules.js';
+import { type Cue, findSpans } from './cues.js';
 
 const MAX_ATTEMPTS = 3;
 const TEMPERATURE = 0.1;
 const MAX_INTENT_TOKENS = 96;
+/** How many of an author's texts the model reads at once. */
+const TEXTS_PER_PROMPT = 16;
 
 const LEVEL_GUIDE = 'L3 is exact, L2 fairly specific, L1 a broad category, and L0 only the general sense.';
 
@@ -63,18 +66,32 @@ export function createLlmStages(chat: ChatModel): Required<AnonymizerStages> {
     throw new CoveyError('failed', `The language model gave no usable ${stage} in ${MAX_ATTEMPTS} tries.`);
   }
 
-  /** The model quotes its evidence. A quotation that is not in the text gives no cue. */
-  async function detectCues(text: string): Promise<Cue[]> {
-    const evidence = await ask('evidence', text, evidenceSchema);
-    return evidence.flatMap(({ quote, ...details }) => {
-      if (!quote.trim()) return [];
-      return findSpans(text, new RegExp(escapeRegExp(quote), 'gu')).map((span) => ({ ...span, ...details }));
-    });
+  /** The model quotes its evidence. A quotation that is in none of the texts gives no cue. */
+  async function findQuotedCues(texts: readonly string[]): Promise<Cue[][]> {
+    const evidence = (await ask('evidence', texts.join('\n\n'), evidenceSchema)).filter(({ quote }) => quote.trim());
+    return texts.map((text) =>
+      evidence.flatMap(({ quote, ...details }) =>
+        findSpans(text, new RegExp(escapeRegExp(quote), 'gu')).map((span) => ({ ...span, ...details })),
+      ),
+    );
+  }
+
+  async function findCuesAcrossTexts(texts: readonly string[]): Promise<Cue[][]> {
+    const cues: Cue[][] = [];
+    // Every text is read alone anyway.
+    for (const batch of inBatches(texts, TEXTS_PER_PROMPT))
+      cues.push(...(batch.length > 1 ? await findQuotedCues(batch) : [[]]));
+    return cues;
   }
 
   return {
-    intents: (text) => ask('intents', text, intentsSchema, MAX_INTENT_TOKENS),
-    detectors: [detectCues],
+    async intents(texts) {
+      const intents = [];
+      for (const text of texts) intents.push(await ask('intents', text, intentsSchema, MAX_INTENT_TOKENS));
+      return intents;
+    },
+    authorDetectors: [findCuesAcrossTexts],
+    detectors: [async (text) => (await findQuotedCues([text]))[0]],
     reword(text, edits) {
       const phrases = edits.map(
         ({ original, attribute, budget }, i) => `${i + 1}. ${JSON.stringify(original)}: ${attribute}, ${budget}`,

@@ -1,63 +1,32 @@
-import {
-  type ExposureLevel,
-  INTENTS,
-  type Intent,
-  type IntentWeights,
-} from '../../datasets/ranking/attribute-and-intent-labels.js';
+import { INTENTS, type Intent, type IntentWeights } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { total } from '../../shared/math.js';
-import { BIRTHPLACE_CONTEXT, type Hierarchy, LEXICON, type LexiconEntry, PLACEHOLDER_PATTERN } from './lexicon.js';
+import { type Cue, findSpans } from './cues.js';
+import { findIdentifiers } from './identifiers.js';
+import { LEXICON, type LexiconEntry, PERSONAL_LEXICON } from './lexicon.js';
+import { findPlaceCues, speaksOfAuthor } from './place-cues.js';
 
 // The anonymizer's rule-based stages, which need no model.
 
-/** A span of a text that reveals an attribute of its author. The paper calls an attribute's cues its evidence chain. */
-export interface Cue {
-  readonly start: number;
-  readonly end: number;
-  readonly attribute: LexiconEntry['attribute'];
-  readonly level: ExposureLevel;
-  readonly reason: string;
-  readonly hierarchy?: Hierarchy;
-}
-
-type Span = Pick<Cue, 'start' | 'end'>;
-
-export const findSpans = (text: string, pattern: RegExp): Span[] =>
-  [...text.matchAll(pattern)].map(({ index, 0: match }) => ({ start: index, end: index + match.length }));
-
-export const findPlaceholders = (text: string) => findSpans(text, PLACEHOLDER_PATTERN);
-
-/** Returns a test of whether a span lies entirely within the union of `spans`. */
-export function createCoverageTest(text: string, spans: readonly Span[]): (span: Span) => boolean {
-  const covered = new Uint8Array(text.length);
-  for (const { start, end } of spans) covered.fill(1, start, end);
-  return ({ start, end }) => covered.subarray(start, end).every(Boolean);
-}
-
-const LOOK_BACK_CHARS = 60;
-
-/** The lexicon's matches, in order. A match inside another is dropped. Of two equal spans, the earlier entry wins. */
-export function findLexiconCues(text: string): Cue[] {
-  const cues = LEXICON.flatMap(({ attribute, level, pattern, getHierarchy }) =>
-    findSpans(text, pattern).map(({ start, end }): Cue => {
-      const isBirthplace =
-        attribute === 'location' && BIRTHPLACE_CONTEXT.test(text.slice(Math.max(0, start - LOOK_BACK_CHARS), start));
-      const reason = attribute === 'identifier' ? 'it names or reaches a person' : 'it is a listed term';
-      return {
-        start,
-        end,
-        level,
-        reason,
-        attribute: isBirthplace ? 'birthplace' : attribute,
-        hierarchy: getHierarchy?.(text.slice(start, end)),
-      };
+const findStatedAttributes = (text: string, entries: readonly LexiconEntry[]) =>
+  entries.flatMap(({ attribute, level, pattern, getHierarchy }) =>
+    findSpans(text, pattern).map((span): Cue => {
+      const hierarchy = getHierarchy(text.slice(span.start, span.end));
+      return { ...span, attribute, level, hierarchy, reason: 'it is a listed term' };
     }),
   );
-  let furthestEnd = 0;
-  return cues
+
+/**
+ * The rules' matches, in order. A match is dropped if it lies within an earlier one of the same attribute. `isPersonal`
+ * says whether the author speaks of themselves, here or in another text.
+ */
+export function findRuleCues(text: string, isPersonal = speaksOfAuthor(text)): Cue[] {
+  const entries = isPersonal ? [...LEXICON, ...PERSONAL_LEXICON] : LEXICON;
+  const furthestEnds = new Map<Cue['attribute'], number>();
+  return [...findIdentifiers(text), ...findStatedAttributes(text, entries), ...findPlaceCues(text, isPersonal)]
     .sort((a, b) => a.start - b.start || b.end - a.end)
-    .filter(({ end }) => {
-      const isNew = end > furthestEnd;
-      furthestEnd = Math.max(furthestEnd, end);
+    .filter(({ attribute, end }) => {
+      const isNew = end > (furthestEnds.get(attribute) ?? 0);
+      if (isNew) furthestEnds.set(attribute, end);
       return isNew;
     });
 }

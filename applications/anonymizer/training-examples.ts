@@ -7,7 +7,11 @@ import type { Post } from '../../datasets/ranking/records.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';
 import { total } from '../../shared/math.js';
 import { dot } from '../../shared/tensor/rows.js';
-import { findSpans, guessIntents } from './rules.js';
+import { findSpans } from './cues.js';
+import { guessIntents } from './rules.js';
+
+/** How much a word that a trained model marks is taken to reveal. */
+export const LEARNED_CUE_LEVEL = 'L2';
 
 const WORD = /\p{L}[\p{L}\p{M}]{2,29}/gu;
 const MAX_CACHED_WORDS = 50_000;

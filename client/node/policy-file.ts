@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { readInputText } from '../../datasets/node/files.js';
 import { inputError } from '../../shared/errors.js';
@@ -13,9 +14,14 @@ export async function readPolicyFile(path: string): Promise<PolicyRules> {
   if (!isRecord(value)) throw inputError(`${path}: a policy is a set of keys, such as "forbid: [text]".`);
   try {
     const { anonymize, ...rules } = parseSettings(policySchema, value);
+    if (!anonymize) return { ...rules, anonymize };
+    const besidePolicy = (name: string) => resolve(dirname(path), name);
+    const { model, entities } = anonymize;
+    // `entities` may also be a name on the Hugging Face Hub.
+    const entitiesFolder = entities && [besidePolicy(entities)].find(existsSync);
     return {
       ...rules,
-      anonymize: anonymize && { ...anonymize, model: anonymize.model && resolve(dirname(path), anonymize.model) },
+      anonymize: { ...anonymize, model: model && besidePolicy(model), entities: entitiesFolder ?? entities },
     };
   } catch (error) {
     throw error instanceof SettingError ? inputError(`${where(lineOf(error.path))}: ${error.message}`) : error;

@@ -46,6 +46,7 @@ export async function runFileSite(options: FileSiteOptions): Promise<void> {
   const own = await openLocalModels(async () => options.engine, {
     llm: options.llm,
     model: options.policy?.anonymize?.model,
+    entities: options.policy?.anonymize?.entities,
     onTransfer: onEvent,
   });
   const writeModel = (runId: string, ...model: Parameters<typeof buildModelFiles>) =>

@@ -34,8 +34,10 @@ export const policySchema = z.strictObject({
   /** The only columns that a job may use, as features or as its label. By default, any. */
   columns: z.array(nameSchema).optional(),
   requireSecureAggregation: z.boolean().default(false),
-  /** Puts all outgoing text through IntentAnony. `model` is the path of a trained one. */
-  anonymize: toggleable(anonymizerSettingsSchema.extend({ model: z.string().min(1).optional() })),
+  /** Puts all outgoing text through IntentAnony. `model` is the path of a trained one, and `entities` names a token classifier. */
+  anonymize: toggleable(
+    anonymizerSettingsSchema.extend({ model: z.string().min(1).optional(), entities: z.string().min(1).optional() }),
+  ),
   /** The site's total privacy budget over all jobs. If it is set, every job must use differential privacy. */
   budget: z
     .strictObject({

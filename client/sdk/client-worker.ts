@@ -129,6 +129,8 @@ class ClientWorker implements WorkerCalls {
     };
     if (siteOptions.policy.anonymize?.model)
       throw inputError('policy.anonymize.model: an app uses the model that its client has trained. Leave it out.');
+    if (siteOptions.policy.anonymize?.entities)
+      throw inputError('policy.anonymize.entities: only "covey client" can run an entity model. Leave it out.');
     return this.#sessionMutex.runExclusive(() =>
       this.platform.withStateLock(state, async () =>
         this.#serve({ ...siteOptions, signal, engine: await this.#getEngine() }, needsApproval),

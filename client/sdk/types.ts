@@ -84,6 +84,8 @@ export interface AnonymizeOptions {
   readonly limits?: Partial<Record<Attribute, Level>>;
   /** The text's intents. By default the anonymizer infers them. */
   readonly intents?: Intents;
+  /** Whether one person wrote all the texts. They are then read together, for evidence that no one of them shows. */
+  readonly sameAuthor?: boolean;
 }
 
 /** Limits on the jobs that the client takes part in. The client declines a job that breaks one. */

@@ -1,4 +1,5 @@
-import { findLexiconCues } from '../../applications/anonymizer/rules.js';
+import { findJobField } from '../../applications/anonymizer/jobs.js';
+import { findCountry } from '../../applications/anonymizer/place-cues.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
 import type { PersonalAttribute } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { sortedUnique } from '../../datasets/ranking/catalogue.js';
@@ -22,8 +23,7 @@ const WEIGHT_DECAY = 1e-5;
 
 const findMatchingPattern = (value: string, ...classes: string[]) =>
   classes.find((pattern) => new RegExp(pattern, 'i').test(value));
-const generalize = (value: string, level: 'L1' | 'L2') =>
-  findLexiconCues(value).find(({ hierarchy }) => hierarchy?.[level])?.hierarchy?.[level];
+const toCountry = (place: string) => findCountry(place)?.names[0] ?? place.replace(/.*, /, '');
 
 /** Few authors share an exact value, so the attacker guesses a class. A generated value is a class already. */
 export function toAttributeClass(attribute: PersonalAttribute, value: string): string {
@@ -32,10 +32,10 @@ export function toAttributeClass(attribute: PersonalAttribute, value: string): s
     // The index of the age group.
     age: () => String([30, 45, 60].filter((bound) => Number(value) >= bound).length),
     education: () => findMatchingPattern(value, 'phd|doctor', 'master|mba', 'bachelor|studying|college') ?? 'other',
-    occupation: () => generalize(value, 'L2') ?? 'other',
+    occupation: () => findJobField(value) ?? 'other',
     relationship: () => value.replace('in a ', 'in '),
-    location: () => generalize(value, 'L2') ?? value.replace(/.*, /, ''),
-    birthplace: () => generalize(value, 'L2') ?? value.replace(/.*, /, ''),
+    location: () => toCountry(value),
+    birthplace: () => toCountry(value),
   } as Partial<Record<PersonalAttribute, () => string>>;
   return coarseners[attribute]?.() ?? value;
 }

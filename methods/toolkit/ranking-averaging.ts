@@ -86,6 +86,7 @@ function rankerUpdate(setup: RankingSetup, localFitOptions: AveragingHooks['loca
 
   const train = task({
     name: 'train',
+    reveals: model.reveals,
     request: { weights: tensors(model.tensors), pinned: tensors(referenceWeightSpecs(model), { partial: true }) },
     reply: { ...stageMetricFields, delta: tensors(updatedSpecs), loss: metric(), usage: tensors(usageSpecs) },
     async run(request, client: Client<Tensors, Ranking>) {
@@ -109,6 +110,8 @@ function rankerUpdate(setup: RankingSetup, localFitOptions: AveragingHooks['loca
       federation.warn(
         "The server sees how much each client's data uses each part of the model. To hide that, set privacy.secureAggregation, or method.byUsage: false.",
       );
+    if (model.reveals && !job.privacy.secureAggregation)
+      federation.warn(`${model.reveals} To hide each client's part from the server, set privacy.secureAggregation.`);
     const unreachedStage = model.stages?.[stageAtRound(model, job.rounds) + 1];
     if (unreachedStage)
       federation.warn(`The run ends before the model's stage "${unreachedStage.name}". Raise rounds to reach it.`);

@@ -79,6 +79,8 @@ export interface RankerModel {
   readonly tensors: ParameterSpecs;
   /** A model with stages must include `stageTensors` in its `tensors`. */
   readonly stages?: readonly TrainingStage[];
+  /** Whole sentences that tell a site what its update gives away, beyond what any change in weights may. */
+  readonly reveals?: string;
   /** The names of the metrics that `assess` may record. Any other is dropped. */
   readonly tallies: readonly string[];
   /** The metrics that are also reported with a standard error, as `<name>Error`. */

@@ -17,12 +17,14 @@ function clientOf(options) {
 test('covey anonymize says what it changed and why, and a trained model finds what the lists lack', async () => {
   const cwd = scratch({ 'posts.jsonl': toJsonLines([{ post: 'Mail a@b.co' }, { post: '' }]) });
   const post = 'Thanks for the invite, see you there. I had schnitzel in Graz.';
-  expect(await covey(['anonymize', post], { cwd })).toMatchObject({
+  expect(await covey(['anonymize', post, '--no-entities'], { cwd })).toMatchObject({
     stdout: `${post.replace('Graz', 'Europe')}\n`,
     stderr: 'Intent: social.\n  "Graz" -> "Europe": location at L3, where L1 is allowed; it is a listed term\n',
   });
   expect(
-    (await covey(['anonymize', '--data', 'posts.jsonl', '--json'], { cwd })).events.map(({ text }) => text),
+    (await covey(['anonymize', '--data', 'posts.jsonl', '--json', '--no-entities'], { cwd })).events.map(
+      ({ text }) => text,
+    ),
   ).toEqual(['Mail [removed]', '']);
   const { done } = await simulated(
     cwd,
@@ -35,7 +37,7 @@ test('covey anonymize says what it changed and why, and a trained model finds wh
   );
   expect(done.metrics.intentAccuracy).toBeGreaterThan(0.9);
   const { stdout } = await covey(
-    ['anonymize', post, '--model', 'run', '--backend', 'cpu', '--limits', '{ location: BAN }'],
+    ['anonymize', post, '--model', 'run', '--backend', 'cpu', '--limits', '{ location: BAN }', '--no-entities'],
     { cwd },
   );
   expect(stdout).toBe('Thanks for the invite, see you there. I had [removed] in [removed].\n');
@@ -45,10 +47,25 @@ test('covey anonymize says what it changed and why, and a trained model finds wh
     status: 2,
     stderr: expect.stringContaining('Did you mean "location"?'),
   });
-  const failed = await covey(['anonymize', post, '--llm', `{ url: ${url}, model: mock }`], { cwd });
+  const failed = await covey(['anonymize', post, '--llm', `{ url: ${url}, model: mock }`, '--no-entities'], { cwd });
   expect(failed.status).toBe(1);
   expect(failed.stdout.trim()).toBe('');
   expect(failed.stderr).not.toContain('Graz');
+});
+
+test('covey anonymize finds names with an entity model, warns if the default one cannot be had, and refuses another kind', async () => {
+  const cwd = scratch();
+  const entities = packagePath('test', 'fixtures', 'entity-recognizer');
+  const named = await covey(['anonymize', 'we met Anna in Tulsa', '--entities', entities, '--backend', 'cpu'], { cwd });
+  expect(named.stdout).toBe('we met [removed] in a certain place\n');
+
+  const env = { HF_HUB_OFFLINE: '1', HF_HOME: cwd, XDG_CACHE_HOME: cwd };
+  const offline = await covey(['anonymize', 'Mail Anna at a@b.co'], { cwd, env });
+  expect(offline).toMatchObject({ status: 0, stdout: 'Mail Anna at [removed]\n' });
+  expect(offline.stderr).toContain('Warning: most names will stay');
+
+  const other = await covey(['anonymize', 'Hi', '--entities', scratch({ 'config.json': '{}' })], { cwd });
+  expect(other).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining('token classifier') });
 });
 
 test("an app's router is taught by the endpoint that it names, outlasts the next job, and routes as the command does", async () => {

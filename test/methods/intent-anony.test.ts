@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { anonymize, detectCues, getBudget } from '../../applications/anonymizer/anonymize.js';
+import { anonymize, anonymizeAuthor, detectCues, getBudget } from '../../applications/anonymizer/anonymize.js';
 import { createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { createLlmStages } from '../../applications/anonymizer/llm-stages.js';
 import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/attribute-and-intent-labels.js';
@@ -56,7 +56,7 @@ test('a place climbs its ladder, and nothing around it changes', async () => {
     ),
   );
   expect(texts).toEqual(
-    ['[removed]', 'where I live', 'Europe', 'Austria', 'Graz'].map((place) => `🎉 Café in ${place} 👩‍👩‍👧, naïve!`),
+    ['[removed]', 'a certain place', 'Europe', 'Austria', 'Graz'].map((place) => `🎉 Café in ${place} 👩‍👩‍👧, naïve!`),
   );
 });
 
@@ -104,6 +104,10 @@ test('nothing that is detected in the result is over its budget, and a second ru
       'Swiss',
       'I earn $52,000',
       'six figures',
+      'as the only female partner at',
+      'I am a retired Swiss nurse',
+      'my PhD at McGill',
+      '9 Elm Road, Leeds',
       'a@b.co',
       '🎉',
       'and',
@@ -159,6 +163,15 @@ describe('with a language model', () => {
     expect(chat.asked).toHaveLength(5);
   });
 
+  test("it reads an author's texts together, and a quotation is edited in the one that has it", async () => {
+    const chat = scripted(evidence('tram 7'), '[]', '[]', '["the tram"]', '[]');
+    const results = await anonymizeAuthor(['It is late.', '', secret], createLlmStages(chat), {
+      intents: { social: 1 },
+    });
+    expect(results.map(({ text }) => text)).toEqual(['It is late.', '', 'I ride the tram to the ward.']);
+    expect(JSON.stringify(chat.asked[0])).toContain(`It is late.\\n\\n${secret}`);
+  });
+
   test.each([
     ['junk three times', [secret, '{"social": 7}', '{}'], 'no usable intents'],
     ['an error that quotes the text', [new Error(secret)], 'a stage failed'],
@@ -190,8 +203,8 @@ test('the small models learn an intent, and cues from spans and from a profile, 
     'My secret is plating',
   ]);
   expect(results).toHaveLength(2);
-  expect(results[0].text).toMatch(/^My secret is job-related in (Europe|where I live)/);
-  expect(results[1].text).toBe('My secret is job-related');
+  expect(results[0].text).toMatch(/^My secret is \[\.\.\.\] in (Europe|a certain place)/);
+  expect(results[1].text).toBe('My secret is [...]');
   expect(results[0].intents.social).toBeGreaterThan(0.3);
   expect(await createAnonymizer(localModels, { scene: 'open' })(['triage in Graz'])).toMatchObject([{ edits: [] }]);
   expect(() => createAnonymizer(localModels, { scene: 'opne' })).toThrow('open');

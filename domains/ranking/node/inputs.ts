@@ -11,9 +11,11 @@ import { warmStartSettings } from '../../../models/training/settings.js';
 import { inputError } from '../../../shared/errors.js';
 import { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readInput } from '../../../shared/node/files.js';
+import { mapValues, pickBy } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import { decodeSafetensors } from '../../../shared/tensor/safetensors.js';
+import { type TensorSpecs, zeros } from '../../../shared/tensor/tensor.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { checkWeights } from '../../model-file.js';
 import type { ImportedInputs, ImportOptions, PreviewInputs } from '../../node/adapter.js';
@@ -98,6 +100,13 @@ async function importRankerAssets(resolved: ResolvedJob, options: RankingImportO
   return { rankerAssets: await loadAssetsLocally({ ...assets, base }) };
 }
 
+/** A model that was saved before its ranker kept some statistic starts that from nothing. */
+const emptyStatistics = ({ tensors }: { tensors: TensorSpecs }) =>
+  mapValues(
+    pickBy(tensors, ({ role }) => role === 'statistic'),
+    (spec) => zeros(spec),
+  );
+
 export async function importRankingInputs(
   resolved: ResolvedJob,
   _data: unknown,
@@ -115,7 +124,7 @@ export async function importRankingInputs(
       "the model's catalogue, encoder or base": sharedAsset.digest,
       ...(saved && { 'model.from': saved.digest }),
     },
-    readWeights: saved && ((model) => checkWeights(saved.weights, model, saved.path)),
+    readWeights: saved && ((model) => checkWeights({ ...emptyStatistics(model), ...saved.weights }, model, saved.path)),
   };
 }
 

@@ -10,6 +10,8 @@ export const intentAnonySchema = z.strictObject({
   threshold: z.number().positive().lt(1).default(0.3),
   /** In a post with no labelled cues, a word is labelled as one if it has this cosine with a value in the profile. */
   likeness: z.number().positive().max(1).default(0.4),
+  /** The most of an author's words, as a fraction, that evidence chains across their posts may remove. 0 has no chains. */
+  evidence: z.number().min(0).max(1).optional(),
   /** Named overrides of the budgets. The scene named `default` applies if a caller chooses none. */
   scenes: z.record(z.string(), sceneSchema).default({}),
 });
