@@ -27,6 +27,8 @@ export interface RawTable {
   readonly columns: readonly Float64Array[];
   /** The labels as numbers. For classes, use the examples' own `labels`. */
   readonly labels: Float64Array;
+  /** Whose each row is, if the job has `data.entity`. These must never leave the site. */
+  readonly entities?: readonly string[];
 }
 
 /** The values that these examples were encoded from. They are kept for as long as the examples are. */
@@ -107,7 +109,8 @@ function readRawTable(rows: TableRows, features: readonly FeatureSpec[]): RawTab
     const read = feature.type === 'category' ? createCategoryReader(feature, column) : column.numberAt;
     return Float64Array.from(rows.origins, (sourceRow) => read(sourceRow));
   });
-  return { columns, labels: Float64Array.from(rows.labels, (label) => (label ? Number(label) : Number.NaN)) };
+  const labels = Float64Array.from(rows.labels, (label) => (label ? Number(label) : Number.NaN));
+  return { columns, labels, entities: rows.entities };
 }
 
 function createTableWriter(rows: TableRows, features: readonly FeatureSpec[]): Examples['write'] {

@@ -19,6 +19,7 @@ export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: 
   fedbn: () => import('./personalization/fedbn.js'),
   fedcg: () => import('./personalization/fedcg/index.js'),
   fedpdm: () => import('./personalization/fedpdm/index.js'),
+  'boosted-trees': () => import('./boosted-trees/index.js'),
   dpo: () => import('./preference/dpo.js'),
   grpo: () => import('./rl/grpo.js'),
   gspo: () => import('./rl/gspo.js'),

@@ -184,6 +184,7 @@ export { add, applyDelta, filterByRole, norm, scale, subtract, zerosLike, zipWit
 
 export { groupIndicesByValue } from '../datasets/partition.js';
 export { argmax, mean, median, range, total } from '../shared/math.js';
+export { memoize } from '../shared/memoize.js';
 export { mapValues, pickBy, withPrefix } from '../shared/objects.js';
 export { SeededRandom } from '../shared/random/seeded.js';
 

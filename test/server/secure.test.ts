@@ -12,9 +12,11 @@ import { createVirtualClock } from '../support/virtual-clock.js';
 
 const privacy = { secureAggregation: true };
 const collecting = ['fedcg', 'fedpdm', 'fedmkt', 'lada', 'fedbuff'];
-const summing = listMethodNames().filter(
-  (name) => ![...collecting, 'central', 'stats', 'evaluate', 'epistemic-exploration'].includes(name),
-);
+// A method with a model of its own needs a table, and its own file tests the same.
+const definitions = await Promise.all(listMethodNames().map((name) => findMethod(name)));
+const summing = definitions
+  .flatMap(({ name, predictor }) => (predictor ? [] : [name]))
+  .filter((name) => ![...collecting, 'central', 'stats', 'evaluate', 'epistemic-exploration'].includes(name));
 
 const run = async (name, job) =>
   (({ language: runOnRiddles, ranking: runOnRankings })[(await findMethod(name)).trains] ?? runMethod)(

@@ -31,11 +31,11 @@ const JOB_OVERRIDES = { hacpo: { train: { ...riddleTraining, warmStart: { steps:
 
 const RUNNERS = { classifier: runMethod, language: runOnRiddles, ranking: runOnRankings };
 
-/** Each registered method that trains, with each kind of model that it takes. */
+/** Each registered method that trains a network, with each kind of model that it takes. */
 export const REGISTRY_CASES = [];
 for (const method of listMethodNames()) {
-  const { trains = 'classifier', analytic } = await findMethod(method);
-  if (analytic) continue;
+  const { trains = 'classifier', analytic, predictor } = await findMethod(method);
+  if (analytic || predictor) continue;
   // A ranking model trains alike under every general method, and FedProx alone adds to its loss.
   const generalKinds = ['classifier', 'language', ...(method === 'fedprox' ? ['ranking'] : [])];
   for (const kind of trains === 'any' ? generalKinds : [trains]) REGISTRY_CASES.push({ method, kind });
