@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { folderStorage } from '../client/node/state-folder.js';
 import { RoundStore } from '../client/state/round-store.js';
 import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
+import { describeModel } from '../domains/classification/predictors.js';
 import { getJobAdapter } from '../domains/index.js';
 import type { Domain, Metrics } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
@@ -13,6 +14,7 @@ import { resolveWrittenJob } from '../jobs/node/resolve.js';
 import type { ResolvedJob } from '../jobs/resolve.js';
 import type { BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ComputeOptions } from '../kernels/engine-settings.js';
+import type { ModelTable } from '../models/classifiers/predictor.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
 import { isWildcard } from '../server/rpc/admin-handlers.js';
@@ -76,6 +78,8 @@ export interface Simulated {
   readonly backend: BackendName;
   readonly modelSha256: string;
   readonly modelPath?: string;
+  /** What the model has learnt, such as its coefficients. A network has none. */
+  readonly modelTables: readonly ModelTable[];
   readonly serverModelPath?: string;
   readonly reportPath: string;
   /** By client. */
@@ -225,6 +229,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       clientMetrics: finished.kept.clientMetrics,
       backend,
       modelPath: finished.modelPath,
+      modelTables: describeModel(finished.instance.model, finished.model),
       serverModelPath: finished.serverModelPath,
       reportPath: finished.reportPath,
       ...(await collectClientModels(finished, population.groups, out, server.runId)),

@@ -12,6 +12,7 @@ import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
 import { interrupt } from '../interrupt.js';
+import { showModelTables } from '../model-tables.js';
 import type { Output } from '../output.js';
 import { RoundProgress, recordDone, showBackend } from '../progress.js';
 import { formatResultTables } from '../result-tables.js';
@@ -109,6 +110,7 @@ export async function run(output: Output, path: string | undefined, flags: Simul
       `baseline${name[0].toUpperCase()}${name.slice(1)}`,
       results[1]?.metrics[name],
     ]);
+    showModelTables(output, result.modelTables);
     recordDone(output, { ...result, metrics: { ...result.metrics, ...Object.fromEntries(baselineMetrics) } });
     const keptNote = describeKeptRound(job, { round: result.rounds, best: result.best });
     if (keptNote) output.print(keptNote);
