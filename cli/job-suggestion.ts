@@ -217,7 +217,7 @@ export function formatCommentedJob(keys: YamlMapping, heading: string, { samples
     Pair(_, pair: Pair, ancestors) {
       const path = dottedPath([...ancestors, pair]);
       if (isScalar(pair.key))
-        Object.assign(pair.key, { commentBefore: (comments?.[path] ?? COMMENTS[path])?.replace(/^/, ' ') });
+        Object.assign(pair.key, { commentBefore: (comments?.[path] ?? COMMENTS[path])?.replace(/^/gm, ' ') });
       if (isSeq(pair.value) && path === 'data.features') {
         for (const feature of pair.value.items.filter(isMap)) {
           const values = samples?.get(String(feature.get('name')));

@@ -6,11 +6,13 @@ import { describeTask } from '../../domains/classification/infer-schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { identifyEncoder } from '../../jobs/node/resolve.js';
+import { PluginRegistry } from '../../jobs/plugin-registry.js';
 import { readSourceUrl } from '../../jobs/read-source-url.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
+import { isRecord } from '../../shared/objects.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { listSampleValues } from '../column-suggestion.js';
 import { adaptToEncoder, ENCODER_COMMENTS } from '../encoder-job-suggestion.js';
@@ -18,6 +20,7 @@ import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import { suggestLanguageJob } from '../language-job-suggestion.js';
 import type { Output } from '../output.js';
 import { suggestRankingJob } from '../ranking-job-suggestion.js';
+import { adaptToPredictor, PREDICTOR_COMMENTS, suitsTrees, TREES_OFFER } from '../table-method-suggestion.js';
 
 interface InitFlags {
   out: string;
@@ -39,12 +42,16 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   const { job } = await resolveJob({ data: written.data }).catch((error) => {
     throw locate(error);
   });
-  const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
+  const plugins = await loadPlugins(plugin);
+  const source = (await readSourceUrl(data, plugins)) ?? data;
+  const methodName = isRecord(written.method) ? written.method.name : written.method;
+  const method = await new PluginRegistry(plugins).find('method', String(methodName));
   const language = await suggestLanguageJob(job, source);
   const ranking = !language && typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
   const encoder = language || ranking ? undefined : await identifyEncoder(written.model, { mustBeClassifier: true });
   const suggestClassifier = async () => {
     const fromScratch = await suggestJob(job, source);
+    if (method?.predictor) return adaptToPredictor(fromScratch, method);
     if (!encoder) return fromScratch;
     return adaptToEncoder(fromScratch, encoder, written);
   };
@@ -64,13 +71,17 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   // The suggestion has taken in an encoder's own keys, and a folder must be named from where the job is.
   const overrides = encoder ? set.filter((assignment) => !/^model[.=]/.test(assignment)) : set;
   const folder = encoder && existsSync(encoder.model.from) ? relativeToJob(encoder.model.from) : undefined;
+  const offersTrees = !written.method && 'schema' in suggestion && suitsTrees(suggestion.schema);
+  const tableComments = { ...(offersTrees && TREES_OFFER), ...(method?.predictor && PREDICTOR_COMMENTS) };
+  // A bare name would replace the options that the suggestion spells out.
+  const assignments = overrides.filter((each) => !method?.predictor || each !== `method=${method.name}`);
   const formatJob = (path: string) =>
     formatCommentedJob(
-      applyOverrides(keys, [...overrides, ...toOverride('model.from', folder), ...toOverride('data.path', path)]),
+      applyOverrides(keys, [...assignments, ...toOverride('model.from', folder), ...toOverride('data.path', path)]),
       heading,
       {
         samples,
-        comments: language?.comments ?? (encoder && ENCODER_COMMENTS),
+        comments: language?.comments ?? (encoder ? ENCODER_COMMENTS : tableComments),
       },
     );
   const url = parseSourceUrl(data);
