@@ -23,10 +23,19 @@ export interface RuntimeComparison {
   slowerThan(ms: number): EarlyStopCheck;
 }
 
+/** A Python that has Flower and `extraPackages`, and the environment in which Flower reports to nobody. */
+export function ensureFlower(extraPackages: readonly string[] = []) {
+  const python = ensureBaselinePython('flwr', VERSION, extraPackages);
+  return {
+    name: `Flower ${VERSION}`,
+    python,
+    env: { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH },
+  };
+}
+
 /** Runs both of Flower's gRPC runtimes, and returns the result of the faster. */
 export async function runFasterFlower(input: BaselineInput, { measureMs, slowerThan }: RuntimeComparison) {
-  const python = ensureBaselinePython('flwr', VERSION);
-  const env = { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH };
+  const { python, env } = ensureFlower();
   const runOn = async (runtime: keyof typeof RUNTIMES, stopEarly?: EarlyStopCheck) => ({
     name: `Flower ${VERSION} (${RUNTIMES[runtime]})`,
     outcome: await runBaseline([python, baselineScriptPath('flower_launch.py'), runtime], input, {

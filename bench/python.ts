@@ -53,10 +53,10 @@ const findSitePackages = (python: string) =>
 
 /**
  * Returns the path of a Python that has one release of another framework, such as Flower. It shares the PyTorch
- * environment's packages through a .pth file, and its own packages take precedence.
+ * environment's packages through a .pth file, and its own packages take precedence. `extraPackages` are installed beside it.
  */
-export function ensureBaselinePython(name: string, version: string): string {
-  const folder = cachePath(`${name}-${version}`);
+export function ensureBaselinePython(name: string, version: string, extraPackages: readonly string[] = []): string {
+  const folder = cachePath([name, version, ...extraPackages].join('-').replaceAll('==', '-'));
   const python = join(folder, 'bin', 'python');
   const readyMarker = join(folder, 'ready');
   if (existsSync(readyMarker)) return python;
@@ -65,7 +65,7 @@ export function ensureBaselinePython(name: string, version: string): string {
   try {
     execFileSync('python3', ['-m', 'venv', folder], { stdio: ['ignore', 2, 2] });
     const install = ['-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', `${name}==${version}`];
-    execFileSync(python, install, { stdio: ['ignore', 2, 2] });
+    execFileSync(python, [...install, ...extraPackages], { stdio: ['ignore', 2, 2] });
   } catch (cause) {
     throw new CoveyError('failed', `${name} could not be installed. This needs access to PyPI.`, { cause });
   }

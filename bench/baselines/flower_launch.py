@@ -53,7 +53,7 @@ def await_listener(address: str) -> None:
 
 def classic_commands() -> Iterator[Command]:
     [address] = free_addresses(1)
-    script = [sys.executable, str(HERE / "flower_classic.py")]
+    script = [sys.executable, str(HERE / SETTINGS.get("script", "flower_classic.py"))]
     yield [*script, "server", address]
     await_listener(address)
     for number in CLIENT_NUMBERS:
