@@ -42,6 +42,7 @@ export function listColumnDisclosures(data: Dataset, options: ReadOptions, share
     if (name === train.label && feature !== undefined)
       return [labelColumn, { ...column, role: 'feature', statistics: description?.statistics.columns[feature] }];
     if (name === train.label) return labelColumn;
+    if (key === normalizeColumnName(options.event ?? '')) return { ...column, role: 'label' };
     const flag = options.labelColumns?.find((each) => normalizeColumnName(each) === key);
     if (flag !== undefined) {
       const [, rows = 0] = labelColumn.statistics?.values.find(([value]) => value === flag) ?? [];

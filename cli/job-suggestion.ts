@@ -141,7 +141,9 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
   const keys = {
     data: {
       path: job.data.path,
-      label: schema.reading?.label,
+      label: options.time ? undefined : schema.reading?.label,
+      time: options.time,
+      event: options.event,
       task: objective.name,
       labels: labels.length > 0 ? labels.map(toYamlLabel) : undefined,
       labelColumns: options.labelColumns,
@@ -182,6 +184,8 @@ export async function suggestJob(job: Job, source: Source): Promise<JobSuggestio
 const COMMENTS: Readonly<Record<string, string>> = {
   'data.path': 'For a simulation. A real site gives its own with: covey client --data',
   'data.label': 'The column to predict.',
+  'data.time': 'The time to the event, or to censoring.',
+  'data.event': '1 if the event happened then, and 0 if the row was censored.',
   'data.task': `One of ${OBJECTIVE_NAMES.slice(0, -1).join(', ')} and ${OBJECTIVE_NAMES.at(-1)}.`,
   'data.labels': 'The classes. A site that has another is refused, so add any that this data lacks.',
   'data.entity': 'Whose each row is. It never leaves a site. Rows are held out by it, unless they are a time series.',

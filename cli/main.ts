@@ -317,6 +317,8 @@ program
   .argument('<source>', 'data, a job file or a run folder')
   .option('--listen <host:port>', "ask a job's real sites, which join as for training")
   .option('--out <dir>', "with --listen, the server's folder")
+  .option('--histograms', 'add a histogram of each column of numbers')
+  .option('--quantiles', 'add the quantiles of each column of numbers')
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())

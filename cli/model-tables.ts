@@ -15,12 +15,12 @@ function formatCell(cell: ModelTable['rows'][number][number]): string {
 }
 
 /** Prints what a model has learnt. Its CSV files and `--json` have every row and every digit. */
-export function showModelTables(output: Output, tables: readonly ModelTable[]): void {
+export function showModelTables(output: Output, tables: readonly ModelTable[], maxRows = MAX_PRINTED_ROWS): void {
   for (const table of tables) {
     const { name, columns, rows, notes = [] } = table;
     output.record({ event: 'table', ...table });
-    output.print(`\n${formatTable([columns, ...rows.slice(0, MAX_PRINTED_ROWS).map((row) => row.map(formatCell))])}`);
-    const hiddenRows = rows.length - MAX_PRINTED_ROWS;
+    output.print(`\n${formatTable([columns, ...rows.slice(0, maxRows).map((row) => row.map(formatCell))])}`);
+    const hiddenRows = rows.length - maxRows;
     const more = hiddenRows > 0 ? [`${name}.csv, beside the model, has ${pluralize(hiddenRows, 'more row')}.`] : [];
     const lines = [...more, ...notes].map((line) => `\n  ${toPrintableLine(line)}`);
     if (lines.length > 0) output.print(lines.join(''));

@@ -148,9 +148,9 @@ export class ExampleCollector {
   }
 
   #isRequired(name: string): boolean {
-    const { ignore, features, label, entity } = this.options;
+    const { ignore, features, label, event, entity } = this.options;
     if (!features) return !ignore.includes(name);
-    const required = [...listRequiredColumns(features), label || 'label', entity ?? ''];
+    const required = [...listRequiredColumns(features), label || 'label', event ?? '', entity ?? ''];
     return findAbsentNames([name], required).length === 0;
   }
 

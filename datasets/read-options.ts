@@ -128,6 +128,10 @@ export const readOptionsSchema = z.object({
   window: windowSchema.optional(),
   /** In regression: scales the label in place of its statistics. */
   labelRange: numberRangeSchema.optional(),
+  /** For survival analysis: the column with the time to the event or to censoring. It takes the place of `label`. */
+  time: nameSchema.optional(),
+  /** And the column that has 1 if the event happened then, and 0 if the row was censored. */
+  event: nameSchema.optional(),
 });
 
 export type ReadOptions = z.output<typeof readOptionsSchema> & {
@@ -156,11 +160,11 @@ export const isLabelAnInput = (options: ReadOptions) =>
  * has another role is none. So `--set data.ignore=[age]` works on any job.
  */
 function amendFeatures(features: readonly FeatureDeclaration[], options: ReadOptions): FeatureDeclaration[] {
-  const { types, ignore, label, labelColumns = [], entity } = options;
+  const { types, ignore, label, labelColumns = [], event, entity } = options;
   const byName = new Map(features.map((feature) => [normalizeColumnName(feature.name), feature]));
   for (const [name, type] of Object.entries(types))
     byName.set(normalizeColumnName(name), { name, ...byName.get(normalizeColumnName(name)), type });
-  for (const name of [...ignore, !isLabelAnInput(options) && label, ...labelColumns, entity])
+  for (const name of [...ignore, !isLabelAnInput(options) && label, ...labelColumns, event, entity])
     if (name) byName.delete(normalizeColumnName(name));
   return [...byName.values()].map((feature) => ({ ...feature, name: normalizeText(feature.name) }));
 }
@@ -201,6 +205,7 @@ export function createReadOptions(overrides: Partial<ReadOptions> = {}): ReadOpt
   const options = { ...overrides, ...readOptionsSchema.parse(overrides) };
   options.task = decideTask(options);
   if (options.labelColumns) options.labels = options.labelColumns;
+  if (options.time) options.label ??= options.time;
   if (!options.features) return options;
   const features = amendFeatures(options.features, options);
   checkFeatureKeys(features, options);

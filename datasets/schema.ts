@@ -66,6 +66,8 @@ const readingSchema = readOptionsSchema.pick({
   masks: true,
   window: true,
   entity: true,
+  time: true,
+  event: true,
 });
 
 /** What all clients must agree on before a model can be built. */
@@ -77,7 +79,7 @@ export const dataSchema = z.object({
   objective: z.enum(OBJECTIVE_NAMES).optional(),
   /** The label of each output. Regression has none. */
   classes: z.array(z.string()).max(MAX_CLASSES),
-  /** In regression, the one output is `(label - mean) / deviation`. */
+  /** In regression, the one output is `(label - mean) / deviation`. With `data.time`, these describe the times. */
   target: z.object(scalingFields).optional(),
   /** Only with `train.classWeights: balanced`. */
   classWeights: z.array(z.number().nonnegative()).optional(),
@@ -343,6 +345,7 @@ function inferLabels(
   const objective = findObjective(options);
   if (objective?.labelSets)
     return { objective: objective.name, classes: options.labels ?? inferSetClasses(labels, objective.labelSets) };
+  if (objective?.censoredLabels) return { objective: objective.name, classes: [], target: computeScaling(labels) };
   if (options.labels) return { classes: options.labels };
   if (options.labelRange) return { classes: [], target: scaleByRange(options.labelRange) };
   const listedRows = total(values.map(([, rows]) => rows));
@@ -366,8 +369,8 @@ function inferLabels(
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header, interval } = merged;
   const labels = inferLabels(merged, options);
-  const { labelColumns, labelSeparator, masks, window, entity } = options;
-  const labelReading = pickBy({ labelColumns, labelSeparator, masks }, (value) => value !== undefined);
+  const { labelColumns, labelSeparator, masks, window, entity, time, event } = options;
+  const labelReading = pickBy({ labelColumns, labelSeparator, masks, time, event }, (value) => value !== undefined);
   if (kind !== 'table')
     return {
       kind,

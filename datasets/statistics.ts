@@ -58,7 +58,7 @@ export type ClientStatistics = DataLayout & { readonly statistics: DataStatistic
 
 type StatisticsOptions = Pick<
   ReadOptions,
-  'task' | 'minCount' | 'types' | 'features' | 'label' | 'labels' | 'scale' | 'window'
+  'task' | 'minCount' | 'types' | 'features' | 'label' | 'labels' | 'scale' | 'window' | 'time'
 >;
 
 /** Returns nothing if the JSON is missing or malformed. */
@@ -236,7 +236,9 @@ function computeLabelStatistics({ train, test, validation }: Dataset, options: S
   const task = options.labels ? 'classification' : options.task;
   const allLabels = train.labels.concat(test?.labels ?? [], validation?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
-  const classes = findObjective(options)?.labelSets?.listReportedClasses(train, allLabels, options);
+  const { labelSets, censoredLabels } = findObjective(options) ?? {};
+  if (censoredLabels) return { ...emptyColumnStatistics(), ...computeMoments(train.labels, censoredLabels.readTime) };
+  const classes = labelSets?.listReportedClasses(train, allLabels, options);
   if (classes) return computeLabelSetStatistics(train, classes, options);
   const numeric = allLabels.every((label) => Number.isFinite(Number(label)));
   const statistics = {
@@ -263,8 +265,8 @@ function computeLabelStatistics({ train, test, validation }: Dataset, options: S
 /** One client's statistics, of its training rows. */
 export function computeStatistics(data: Dataset, options: StatisticsOptions): ClientStatistics {
   const { train } = data;
-  if (train.kind !== 'table' && options.window)
-    throw inputError(`data.window needs a table, and ${train.source} is not one.`);
+  if (train.kind !== 'table' && (options.window || options.time))
+    throw inputError(`data.${options.window ? 'window' : 'time'} needs a table, and ${train.source} is not one.`);
   const statistics = { rows: train.labels.length, labels: computeLabelStatistics(data, options), columns: [] };
   if (train.kind !== 'table') return { ...extractLayout(train), statistics };
   const leftOut = listIdentifierColumns(train, options);

@@ -9,7 +9,7 @@ import type { TextExamples, TextRecord, TextSchema } from '../datasets/text-reco
 import type { Verifier } from '../datasets/verifiers/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
-import type { Predictor } from '../models/classifiers/predictor.js';
+import type { ModelTable, Predictor } from '../models/classifiers/predictor.js';
 import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Ranker, RankerDefinition } from '../models/ranking/ranker.js';
@@ -22,6 +22,11 @@ import type { Reply } from './wire.js';
 
 /** Numbers by name. Fractions, such as accuracy, lie in 0..1. */
 export type Metrics = Readonly<Record<string, number>>;
+
+/** The results of a round that are more than one number each. */
+export interface RoundTables extends ScoreTables {
+  readonly statistics?: readonly ModelTable[];
+}
 
 export interface Classification {
   readonly model: Classifier;
@@ -215,8 +220,8 @@ export interface Federation<D extends Domain = Classification> {
   warn(message: string): void;
   /** Adds to the round's metrics, or to those of one client. */
   report(metrics: Metrics, client?: string): void;
-  /** Sets the round's confusion matrix and calibration table. */
-  reportTables?(tables: ScoreTables): void;
+  /** Sets the round's confusion matrix and calibration table, or the tables that `covey stats` shows. */
+  reportTables?(tables: RoundTables): void;
   /** For `sharedEvaluation`: a task's pooled form, and whether that can be the next task that the cohort is asked. */
   getPooledTask?<Pooled extends Task>(task: {
     createPooledTask(setup: Setup<unknown, Domain>): Pooled;
@@ -296,6 +301,8 @@ export interface MethodDefinition<
   readonly mixesModels?: boolean;
   /** It trains nothing, and so runs for one round. */
   readonly analytic?: boolean;
+  /** It trains on times to an event, and so needs `data.time` and `data.event`. Other methods refuse those. */
+  readonly fitsCensoredLabels?: boolean;
   readonly needs?: MethodNeeds;
   /** The method takes every extension of this point as an option. */
   readonly extensionPoint?: ExtensionPoint;

@@ -1,6 +1,6 @@
 // What the server reports of a run: in its own records, on the dashboard, and in report.html.
 
-import type { ScoreTables } from '../datasets/objectives/test-sums.js';
+import type { RoundTables } from './contract.js';
 
 type Metrics = Readonly<Record<string, number>>;
 
@@ -25,7 +25,7 @@ export interface RoundSummary {
   /** For the clients that the method reported on. */
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
   /** If the round scored a shared classifier. */
-  readonly tables?: ScoreTables;
+  readonly tables?: RoundTables;
   /** Of the rounds up to this one, if the job stops early. */
   readonly best?: BestRound;
   readonly seconds: number;
@@ -85,7 +85,7 @@ export interface RunReport {
   /** The round whose model the run has ended with, if early stopping chose one. */
   readonly kept?: Pick<RoundSummary, 'round' | 'metrics'>;
   /** Of the kept round, or else of the last round in `history` that has any. */
-  readonly tables?: ScoreTables;
+  readonly tables?: RoundTables;
   /** Over all rounds. */
   readonly totals?: RunTotals;
   /** The refusals of the round that is open, or that failed. */

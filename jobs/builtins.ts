@@ -26,7 +26,7 @@ export const BUILT_INS: { readonly [Kind in keyof PluginsByKind]: Modules<Plugin
   },
   // The built-in classifiers and language models are part of the job's schema, since `auto` and `split` choose among them.
   model: {},
-  loss: toModules(OBJECTIVES.map(({ defaultLoss }) => defaultLoss)),
+  loss: toModules(OBJECTIVES.flatMap(({ defaultLoss }) => defaultLoss ?? [])),
   verifier: toModules(builtInVerifiers),
   dataSource: {},
 };

@@ -1,4 +1,4 @@
-import { OBJECTIVES } from '../datasets/objectives/index.js';
+import { findObjective, OBJECTIVES } from '../datasets/objectives/index.js';
 import { ADAPTERS, getJobAdapter } from '../domains/index.js';
 import { getModelKind, getModelPath, listModels } from '../domains/job-models.js';
 import type { MethodDefinition } from '../federation/contract.js';
@@ -61,6 +61,17 @@ function checkDpSgd(job: Job): void {
   checkDpSgdSettings(job);
 }
 
+function checkCensoredLabels({ data }: Job, { name, analytic, fitsCensoredLabels = false }: MethodDefinition): void {
+  const areCensored = findObjective(data)?.censoredLabels !== undefined;
+  if (analytic || areCensored === fitsCensoredLabels) return;
+  if (areCensored)
+    throw new SettingError(['method'], `"${name}" cannot train on data.time and data.event. The method "cox" can.`);
+  throw new SettingError(
+    ['data', 'time'],
+    `"${name}" needs the column of times here, and in data.event the column that has 1 for an event and 0 for a censored row.`,
+  );
+}
+
 function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
   if (dp && isEndless(rounds) && !(dp.epsilon && dp.noiseMultiplier))
     throw new SettingError(
@@ -94,7 +105,7 @@ function checkLrSchedule({ rounds: jobRounds, train: { lrSchedule } }: Job): voi
 
 function checkLossControls({ train, privacy }: Job): void {
   const key = findLossControlKey(train);
-  if (key && train.loss && !OBJECTIVES.some(({ defaultLoss }) => defaultLoss.name === train.loss?.name))
+  if (key && train.loss && !OBJECTIVES.some(({ defaultLoss }) => defaultLoss?.name === train.loss?.name))
     throw new SettingError(
       ['train', key],
       `it changes cross-entropy, and train.loss is "${train.loss.name}". Remove one of the two.`,
@@ -138,6 +149,7 @@ export function checkJobConsistency(job: Job, definition: MethodDefinition, rank
   checkPredictorJob(job, definition);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
+  checkCensoredLabels(job, definition);
   checkLossControls(job);
   checkValidation(job, ranker);
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')

@@ -20,6 +20,8 @@ export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: 
   fedcg: () => import('./personalization/fedcg/index.js'),
   fedpdm: () => import('./personalization/fedpdm/index.js'),
   'boosted-trees': () => import('./boosted-trees/index.js'),
+  glm: () => import('./regression/glm.js'),
+  cox: () => import('./regression/cox.js'),
   dpo: () => import('./preference/dpo.js'),
   grpo: () => import('./rl/grpo.js'),
   gspo: () => import('./rl/gspo.js'),
@@ -48,7 +50,7 @@ export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: 
   'pre-route': () => loadRankingPreset('preRoute'),
   local: () => import('./baselines/local.js'),
   central: () => import('./baselines/central.js'),
-  stats: () => import('./baselines/stats.js'),
+  stats: () => import('./baselines/stats/index.js'),
   evaluate: () => import('./baselines/evaluate.js'),
 };
 

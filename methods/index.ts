@@ -34,7 +34,7 @@ export {
 } from '../federation/contract.js';
 export { type Job, resolveCohortRules, sumsExactly } from '../federation/job.js';
 export { requireLastRound } from '../federation/schedule.js';
-export { namedChoice, SettingError } from '../shared/settings.js';
+export { namedChoice, SettingError, toggleable } from '../shared/settings.js';
 
 // The fields of requests and replies
 
@@ -97,10 +97,14 @@ export { applyLrSchedule } from '../models/training/settings.js';
 // Models of tables that are no neural networks
 
 export { type RawTable, readTable } from '../datasets/encoding.js';
-export type { FeatureSpec } from '../datasets/schema.js';
+export type { FollowUp } from '../datasets/objectives/encoded-labels.js';
+export { nameSchema } from '../datasets/read-options.js';
+export { type FeatureSpec, featuresInFileOrder } from '../datasets/schema.js';
+export { normalizeColumnName } from '../datasets/tables/cells.js';
 export type { OnnxModelBuilder } from '../kernels/cpu/onnx-builder.js';
 export type { ModelTable, Predictor } from '../models/classifiers/predictor.js';
 export { inputError } from '../shared/errors.js';
+export { formatNameList, pluralize } from '../shared/format.js';
 
 // Language models: text records, tokens, rewards and evaluation
 

@@ -11,7 +11,7 @@ import { LAYERS, sourceFiles } from './project.mjs';
 
 /** `covey-fl/methods`, `covey-fl/models` and `covey-fl/kernels`: all that a plugin's method can import. */
 const PUBLIC_ENTRIES = ['methods/index.ts', 'models/index.ts', 'kernels/index.ts'];
-const METHOD_FAMILY = /^methods\/(averaging|personalization|rl|distillation|ranking|baselines)\//;
+const METHOD_FAMILY = /^methods\/(averaging|personalization|rl|distillation|ranking|regression|baselines)\//;
 /** Each folder of models/ranking/ is one paper's ranker, except generative/, which several papers share. */
 const PAPER_RANKER = /^models\/ranking\/(?!generative\/)[^/]+\//;
 const BUILT_IN_LISTS = ['methods/builtins.ts', 'jobs/builtins.ts'];

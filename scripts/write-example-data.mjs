@@ -1,4 +1,4 @@
-// Writes the synthetic data of the examples segmentation, forecast and private-patients. Run it after a build.
+// Writes the synthetic data of the examples. Run it after a build.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { encode } from 'fast-png';
 import { SeededRandom } from '../dist/shared/random/seeded.js';
@@ -72,3 +72,32 @@ for (let patient = 1; patient <= 1500; patient++) {
   }
 }
 await writeFile('examples/admissions.csv', `${admissions.join('\n')}\n`);
+
+// Patients of four hospitals, whose baseline hazards differ. Follow-up is in whole months, so many times are tied.
+const patientRandom = new SeededRandom(1, 'patients');
+const patients = ['hospital,age,smoker,stage,albumin,visits,relapsed,months,died'];
+for (const [hospital, count, baseline] of [
+  ['north', 200, 0.01],
+  ['east', 160, 0.02],
+  ['south', 140, 0.015],
+  ['west', 100, 0.03],
+]) {
+  for (let patient = 0; patient < count; patient++) {
+    const age = Math.round(62 + 11 * patientRandom.normal());
+    const smoker = Number(patientRandom.uniform() < 0.3);
+    const stage = Math.floor(3 * patientRandom.uniform());
+    const albumin = 4.2 - 0.2 * stage - 0.01 * (age - 62) + 0.4 * patientRandom.normal();
+    const severity = 0.03 * (age - 62) + 0.5 * smoker + 0.6 * (stage - 1) - 0.7 * (albumin - 4);
+    const drawWait = (rate) => -Math.log(1 - patientRandom.uniform()) / rate;
+    const visitRate = 2 * Math.exp(severity / 2);
+    let visits = 0;
+    for (let elapsed = drawWait(visitRate); elapsed < 1; elapsed += drawWait(visitRate)) visits++;
+    const relapsed = Number(patientRandom.uniform() < 1 / (1 + Math.exp(0.6 - 1.5 * severity)));
+    const death = drawWait(baseline * Math.exp(severity));
+    const lastSeen = 12 + 48 * patientRandom.uniform();
+    const features = [age, smoker, ['I', 'II', 'III'][stage], albumin.toFixed(1)];
+    const followUp = [Math.ceil(Math.min(death, lastSeen)), Number(death < lastSeen)];
+    patients.push([hospital, ...features, visits, relapsed, ...followUp].join());
+  }
+}
+await writeFile('examples/patients.csv', `${patients.join('\n')}\n`);

@@ -49,9 +49,9 @@ async function readSiteSettings(output: Output, folder: string) {
 /** With no run to go by: the keys of `data` by which sites find the model's labels. */
 function listLabelKeys(schema: DataSchema) {
   const { objective, reading } = schema;
-  const { label, labelColumns, labelSeparator, masks, window, entity } = reading ?? {};
+  const { label, labelColumns, labelSeparator, masks, window, entity, time, event } = reading ?? {};
   const labels = getObjective(schema).listLabelsToRead?.(schema);
-  const keys = { label, task: objective, labels, labelColumns, labelSeparator, masks, window, entity };
+  const keys = { label, task: objective, labels, labelColumns, labelSeparator, masks, window, entity, time, event };
   return pickBy(keys, (value) => value !== undefined);
 }
 

@@ -39,7 +39,8 @@ export async function run(output: Output, data: string, flags: InitFlags) {
     [...toOverride('data.path', data), ...toOverride('data.label', label), ...set],
     'deployment',
   );
-  const { job } = await resolveJob({ data: written.data }).catch((error) => {
+  // This method takes any data, which the default one does not.
+  const { job } = await resolveJob({ method: 'stats', data: written.data }).catch((error) => {
     throw locate(error);
   });
   const plugins = await loadPlugins(plugin);

@@ -1,3 +1,6 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { type ColumnSummary, type DataSummary, summarizeData } from '../../datasets/pooled-column-summary.js';
 import { buildSchema } from '../../datasets/schema.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
@@ -8,18 +11,29 @@ import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
 import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import { startServer } from '../../server/server.js';
-import { isRunFolder } from '../../server/storage/run-folder.js';
+import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
 import { readStatistics } from '../../server/storage/statistics-file.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
+import { isRecord, pickBy } from '../../shared/objects.js';
 import { toPrintable } from '../../shared/printable.js';
 import { computePopulationStatistics, loadPopulation } from '../../simulations/client-datasets.js';
+import { simulate } from '../../simulations/simulate.js';
 import { formatTable } from '../format.js';
+import { interrupt } from '../interrupt.js';
+import { showModelTables } from '../model-tables.js';
 import type { Output } from '../output.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';
 import { frontendOptions, type ServerFlags } from '../server-flags.js';
 
+interface StatsFlags extends Partial<ServerFlags> {
+  histograms?: boolean;
+  quantiles?: boolean;
+}
+
 const MAX_SHOWN_VALUES = 4;
+/** The options of the method `stats`, which this command also takes beside the name of another method. */
+const SUMMARY_KEYS = ['histograms', 'quantiles', 'kaplanMeier'];
 
 /** Which of the model's inputs a column becomes. */
 function formatInputRange(first: number | undefined, count: number): string {
@@ -60,6 +74,44 @@ function showStatistics(output: Output, summary: DataSummary): void {
   );
 }
 
+/** Shows a run's statistics and, if its method was `stats`, the tables that it made. */
+async function showRun(output: Output, folder: string): Promise<void> {
+  showStatistics(output, await readStatistics(folder));
+  const { statistics = [] } = (await readStatus(folder)).history.at(-1)?.tables ?? {};
+  if (statistics.length > 0) output.print('');
+  showModelTables(output, statistics, Infinity);
+}
+
+/** Counts in bins need a round of the protocol, so that small ones are withheld just as real sites withhold them. */
+async function showSimulation(output: Output, { job }: ResolvedJob, plugins: StatsFlags['plugin']): Promise<void> {
+  const out = await mkdtemp(join(tmpdir(), 'covey-stats-'));
+  try {
+    await simulate({
+      job,
+      out,
+      plugins,
+      backend: 'cpu',
+      workers: 1,
+      signal: interrupt.signal,
+      onEvent: (event) => event.event === 'warning' && output.log(`Warning: ${event.message}`),
+    });
+    await showRun(output, out);
+  } finally {
+    await rm(out, { recursive: true, force: true });
+  }
+}
+
+/** Takes the options of `stats` out of a job's `method`. A job with times and no method is taken to be one of `stats`. */
+function splitMethod({ method = {}, data }: Record<string, unknown>, { histograms, quantiles }: StatsFlags) {
+  const keys = isRecord(method) ? method : { name: method };
+  const hasTimes = isRecord(data) && (data.time ?? data.event) !== undefined;
+  const summaries = { histograms, quantiles, ...pickBy(keys, (_, key) => SUMMARY_KEYS.includes(key)) };
+  return {
+    method: { ...(hasTimes && { name: 'stats' }), ...pickBy(keys, (_, key) => !SUMMARY_KEYS.includes(key)) },
+    summaries: pickBy(summaries, (value) => value !== undefined),
+  };
+}
+
 async function collectFromSites(output: Output, job: ResolvedJob, flags: ServerFlags) {
   const display = new ServerDisplay(output.forSideRun());
   const server = await startServer({
@@ -69,11 +121,13 @@ async function collectFromSites(output: Output, job: ResolvedJob, flags: ServerF
   });
   showListenAddress(output, server, flags);
   await server.finished.finally(() => display.end()).finally(() => server.drain());
-  return readStatistics(flags.out);
+  await showRun(output, flags.out);
 }
 
-export async function run(output: Output, source: string, flags: Partial<ServerFlags>): Promise<void> {
-  if (isRunFolder(source)) return showStatistics(output, await readStatistics(source));
+export async function run(output: Output, source: string, flags: StatsFlags): Promise<void> {
+  if (isRunFolder(source) && (flags.histograms || flags.quantiles))
+    throw inputError('A run folder has only what its sites were asked. For more, give the data or a job file.');
+  if (isRunFolder(source)) return showRun(output, source);
   const isJob = /\.ya?ml$/i.test(source);
   const { listen, out } = flags;
   if (listen ? !out || !isJob : out)
@@ -86,16 +140,18 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
   );
   try {
     const plugins = await loadPlugins(flags.plugin);
-    const { job: fullJob } = await resolveWrittenJob(written, plugins);
+    const { method, summaries } = splitMethod(written, flags);
+    const { job: fullJob } = await resolveWrittenJob({ ...written, method }, plugins);
     const { readsAsTable, noun } = getJobAdapter(fullJob);
     if (!readsAsTable) throw inputError(`${source} trains ${noun}, and statistics are of tables and images.`);
     // With a label, these are the statistics that training would have. With none, all rows count, and every column has
     // its rare values withheld.
     const { seed, clients, privacy, evaluate } = fullJob;
-    const data = fullJob.data.label ? fullJob.data : { ...fullJob.data, label: false, testFraction: 0 };
+    const { label, time } = fullJob.data;
+    const data = label ? fullJob.data : { ...fullJob.data, label: time ? undefined : false, testFraction: 0 };
     const statsJob = await resolveJob(
       {
-        method: 'stats',
+        method: { name: 'stats', ...summaries },
         seed,
         data,
         privacy,
@@ -104,7 +160,8 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
       },
       plugins,
     );
-    if (listen) return showStatistics(output, await collectFromSites(output, statsJob, flags as ServerFlags));
+    if (listen) return await collectFromSites(output, statsJob, flags as ServerFlags);
+    if (time || Object.keys(summaries).length > 0) return await showSimulation(output, statsJob, flags.plugin);
     const population = await loadPopulation(statsJob.job, { plugins });
     for (const message of population.warnings) output.log(`Warning: ${message}`);
     const globalStatistics = computePopulationStatistics(statsJob.job, population) as ClientStatistics;

@@ -213,6 +213,8 @@ type PredictionFields =
   | { label: string; probability: number }
   | { value: number }
   | { labels: readonly string[] }
+  /** The hazard, as a multiple of that of an average row. */
+  | { risk: number }
   /** Each pixel's index into `classes`, line by line. */
   | { mask: Uint8Array; height: number; width: number; classes: readonly string[] };
 
@@ -221,8 +223,11 @@ type WithAbsentFields<Member, Keys extends PropertyKey> = Member extends unknown
   ? Member & { [Key in Exclude<Keys, keyof Member>]?: undefined }
   : never;
 
-/** The likeliest label. A regression gives a value, a multi-label model all the labels that apply, and a segmentation a mask. */
-export type Prediction = WithAbsentFields<PredictionFields, 'label' | 'probability' | 'value' | 'labels' | 'mask'>;
+/** The likeliest label. A regression gives a value, a multi-label model all the labels that apply, a segmentation a mask, and a Cox model a risk. */
+export type Prediction = WithAbsentFields<
+  PredictionFields,
+  'label' | 'probability' | 'value' | 'labels' | 'mask' | 'risk'
+>;
 
 /** A user's message, or a conversation. */
 export type Prompt = string | readonly { readonly role: string; readonly content: string }[];

@@ -106,11 +106,12 @@ export function findHeader(
 /** The columns' names, from the header or else from the job. Rows to predict may lack the label column. */
 export function resolveColumnNames(
   { header, width }: { header?: readonly string[]; width: number },
-  { columns, label, only }: ReadOptions,
+  { columns, label, event, only }: ReadOptions,
   where: string,
 ): readonly string[] {
   if (header || !columns) return header ?? numberedNames('column', width);
-  const featureNames = only && columns.filter((name) => normalizeColumnName(name) !== normalizeColumnName(label || ''));
+  const labelKeys = [label || '', ...(event ? [event] : [])].map(normalizeColumnName);
+  const featureNames = only && columns.filter((name) => !labelKeys.includes(normalizeColumnName(name)));
   const names = [columns, featureNames, only].find((each) => each?.length === width);
   if (names) return names;
   throw inputError(`${where}: it has no header and ${width} fields, where ${columns.length} are expected.`);

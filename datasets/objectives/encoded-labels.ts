@@ -6,6 +6,13 @@ export interface LabelTensor {
   write(row: number, target: Int32Array | Float32Array, offset: number): void;
 }
 
+/** For how long each row was observed, and how that ended. */
+export interface FollowUp {
+  readonly times: Float64Array;
+  /** 1 if the row had the event at its time, and 0 if it was censored then. */
+  readonly events: Uint8Array;
+}
+
 /** A data set's labels, as a model learns them. */
 export interface EncodedLabels {
   /** Examples that a plugin makes may leave it out. They are then a regression if they have a `unit`. */
@@ -17,4 +24,6 @@ export interface EncodedLabels {
   readonly unit?: number;
   /** Only in a forecast: the label at each window's last step, standardised, or NaN. */
   readonly lastLabels?: Float32Array;
+  /** Only with `data.time` and `data.event`. */
+  readonly followUp?: FollowUp;
 }

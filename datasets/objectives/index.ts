@@ -6,9 +6,10 @@ import { multilabel } from './multilabel.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 import { regression } from './regression.js';
 import { segmentation } from './segmentation.js';
+import { survival } from './survival.js';
 
 /** The one list of objectives. Other code asks an objective for what it needs, and never tests which one it has. */
-const OBJECTIVE_LIST = [classification, regression, multilabel, segmentation] as const;
+const OBJECTIVE_LIST = [classification, regression, multilabel, segmentation, survival] as const;
 
 export type ObjectiveName = (typeof OBJECTIVE_LIST)[number]['name'];
 

@@ -10,6 +10,9 @@ export interface LabelOptions {
   readonly labelColumns?: readonly string[];
   readonly labelSeparator?: string;
   readonly masks?: { readonly ignore?: number };
+  readonly time?: string;
+  readonly event?: string;
+  readonly window?: object;
   readonly minCount: number;
 }
 

@@ -16,6 +16,8 @@ export type Prediction =
   | { readonly label: string; readonly probability: number }
   | { readonly value: number }
   | { readonly labels: readonly string[] }
+  /** The hazard, as a multiple of that of an average row. */
+  | { readonly risk: number }
   /** Each pixel's index into `classes`, line by line. */
   | { readonly mask: Uint8Array; readonly height: number; readonly width: number; readonly classes: readonly string[] };
 
@@ -39,6 +41,12 @@ export interface LabelSetReader {
   readonly maxClasses?: number;
   /** The error if all the sites together report fewer than two classes. */
   readonly tooFewClassesMessage: string;
+}
+
+/** How a label is made of the cells in `data.time` and `data.event`. Sites pool the times as they do a regression's labels. */
+export interface CensoredLabelReader {
+  format(time: number, isEvent: boolean): string;
+  readTime(label: string): number;
 }
 
 /** For data that is no table and no single file, but a folder with a layout of its own. */
@@ -78,6 +86,8 @@ export interface SupervisedObjective<Name extends string = string> {
   readonly folderFormat?: FolderFormat;
   /** Without this, a row has one class or one number. */
   readonly labelSets?: LabelSetReader;
+  /** Only a method that says `fitsCensoredLabels` can train on such labels. */
+  readonly censoredLabels?: CensoredLabelReader;
   /** The `data.labels` with which new data is read for a trained model. By default none. */
   listLabelsToRead?(schema: LabelSchema): string[];
   /** The `data.labels` that `covey init` writes, given the user's own. By default the schema's classes. */
@@ -90,8 +100,8 @@ export interface SupervisedObjective<Name extends string = string> {
   /** Each label has passed that check, or is empty, as that of a row to predict is. */
   encodeLabels(rows: RowLabels, schema: LabelSchema): EncodedLabels;
 
-  /** What trains the model unless the job has `train.loss`. */
-  readonly defaultLoss: LossDefinition;
+  /** What trains the model unless the job has `train.loss`. Censored labels have no loss for a row on its own. */
+  readonly defaultLoss?: LossDefinition;
   /** The default loss with class weights, smoothing or a focal term. Without this, a job that asks for those is refused. */
   createLoss?(controls: LossControls): Loss;
   /** The weights of `balanced`, from the number of training rows that have each class. */

@@ -47,6 +47,8 @@ export interface PooledScorer {
   readonly specs: Readonly<Record<string, SumSpec>>;
   /** The metrics that need the sensitive sums. */
   readonly sensitiveMetrics: readonly string[];
+  /** Whether a client's own scores, which are an accuracy or an RMSE, have no meaning for these labels. */
+  readonly hasOnlyPooledMetrics?: boolean;
   /** `outputs` are `[rows, outputs]`. */
   sumRows(outputs: HostTensor, labels: EncodedLabels): TestSums;
   /** `totals` may cover more rows than `sums`, since every client gives its loss and accuracy. */

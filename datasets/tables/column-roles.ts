@@ -24,6 +24,8 @@ export interface ColumnRoles {
   readonly label?: number;
   /** In the order of `data.labelColumns`. */
   readonly labelColumns?: readonly number[];
+  /** The column of `data.event`. That of `data.time` is the `label`. */
+  readonly event?: number;
   readonly time?: number;
   readonly group?: number;
   readonly entity?: number;
@@ -86,7 +88,7 @@ class Header {
   }
 }
 
-type DecidedRoles = Omit<ColumnRoles, 'group' | 'labelColumns' | 'time'>;
+type DecidedRoles = Omit<ColumnRoles, 'group' | 'labelColumns' | 'event' | 'time'>;
 
 const isLabelled = ({ unlabelled, label }: ReadOptions) => !unlabelled && label !== false;
 const hasOneLabelColumn = (options: ReadOptions) => isLabelled(options) && !options.labelColumns;
@@ -98,7 +100,7 @@ function createAllowedPredicate({ allowedColumns }: ReadOptions): (name: string)
 
 /** The job says which columns to read, and a file's order and extra columns do not matter. */
 function assignDeclaredRoles(header: Header, options: ReadOptions): DecidedRoles {
-  const { features: declared = [], entity, ignore, groupBy, labelColumns = [], window } = options;
+  const { features: declared = [], entity, ignore, groupBy, labelColumns = [], event, window } = options;
   const label = hasOneLabelColumn(options) ? options.label || 'label' : undefined;
   const isAllowed = createAllowedPredicate(options);
   const features = declared.map(({ name }) => ({ name, position: isAllowed(name) ? header.find(name) : undefined }));
@@ -108,7 +110,7 @@ function assignDeclaredRoles(header: Header, options: ReadOptions): DecidedRoles
     ...[label, entity].flatMap((name) => (name && header.find(name) === undefined ? name : [])),
   ];
   const undeclared = header
-    .listOthers([...found, label, entity, groupBy, ...ignore, ...labelColumns, window?.time])
+    .listOthers([...found, label, entity, groupBy, ...ignore, ...labelColumns, event, window?.time])
     .map(({ name }) => name);
   return { label: header.find(label), entity: header.find(entity), features, missing, undeclared };
 }
@@ -128,6 +130,7 @@ function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
     groupBy,
     options.entity,
     ...labelColumns,
+    options.event,
     isTimeTyped ? undefined : window?.time,
   ]);
   const defaultLabel =
@@ -135,7 +138,9 @@ function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
     usable.findLast(({ position }) => position !== time);
   let label: number | undefined;
   if (hasOneLabelColumn(options))
-    label = options.label ? header.require(options.label, 'data.label is') : defaultLabel?.position;
+    label = options.label
+      ? header.require(options.label, options.time ? 'data.time is' : 'data.label is')
+      : defaultLabel?.position;
 
   const isAllowed = createAllowedPredicate(options);
   if (label !== undefined && !isAllowed(header.names[label]))
@@ -164,16 +169,17 @@ function assignInputRoles(header: Header, inputs: readonly string[], options: Re
   };
 }
 
-/** The columns that the job names for several labels and for a time series. A site's policy must allow them. */
-function assignNamedRoles(header: Header, options: ReadOptions): Pick<ColumnRoles, 'labelColumns' | 'time'> {
+/** The columns that the job names for several labels, for events and for a time series. A site's policy must allow them. */
+function assignNamedRoles(header: Header, options: ReadOptions): Pick<ColumnRoles, 'labelColumns' | 'event' | 'time'> {
   const isAllowed = createAllowedPredicate(options);
   const locate = (name: string, what: string) => {
     if (!isAllowed(name)) throw header.makeError(`${what} "${name}", which is not among the policy's columns.`);
     return header.require(name, what);
   };
-  const labelColumns = isLabelled(options) ? options.labelColumns : undefined;
+  const { labelColumns, event } = isLabelled(options) ? options : ({} as Partial<ReadOptions>);
   return {
     labelColumns: labelColumns?.map((name) => locate(name, 'data.labelColumns has')),
+    event: event === undefined ? undefined : locate(event, 'data.event is'),
     time: options.window && locate(options.window.time, 'data.window.time is'),
   };
 }

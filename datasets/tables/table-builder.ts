@@ -3,7 +3,7 @@ import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import { formatLabelSet, parseLabelSet } from '../label-sets.js';
 import { findObjective } from '../objectives/index.js';
-import type { LabelSetReader } from '../objectives/objective.js';
+import type { CensoredLabelReader, LabelSetReader } from '../objectives/objective.js';
 import { type ColumnType, createTypeLookup, type ReadOptions } from '../read-options.js';
 import {
   createMissingPredicate,
@@ -57,6 +57,7 @@ export class TableBuilder {
   /** Set for a file whose job declares its columns or labels. A bad cell then does not end the reading. */
   readonly #contract: ContractCheck | undefined;
   readonly #labelSets: LabelSetReader | undefined;
+  readonly #censoredLabels: CensoredLabelReader | undefined;
   readonly #labels: string[] = [];
   readonly #groups: string[] = [];
   readonly #entities: string[] = [];
@@ -68,10 +69,11 @@ export class TableBuilder {
     private readonly layout: TableLayout,
     private readonly options: ReadOptions,
   ) {
-    const { folderFormat, labelSets } = findObjective(options) ?? {};
+    const { folderFormat, labelSets, censoredLabels } = findObjective(options) ?? {};
     if (folderFormat)
       throw inputError(`${layout.where}: this is a table, and ${options.task} needs ${folderFormat.examples}.`);
     this.#labelSets = labelSets;
+    this.#censoredLabels = censoredLabels;
     this.#parseTimeCell = createTimeParser(layout.mark, options.dayFirst);
     this.#roles = assignColumnRoles(layout.names, options, layout.where);
     this.#stores = this.#roles.features.map(({ name }) => new ColumnStore(name));
@@ -89,15 +91,15 @@ export class TableBuilder {
 
   /** The positions of the columns that have a role. */
   get readPositions(): number[] {
-    const { label, labelColumns = [], time, group, entity, features } = this.#roles;
-    return [label, ...labelColumns, time, group, entity, ...features.map(({ position }) => position)].filter(
+    const { label, labelColumns = [], event, time, group, entity, features } = this.#roles;
+    return [label, ...labelColumns, event, time, group, entity, ...features.map(({ position }) => position)].filter(
       (each) => each !== undefined,
     );
   }
 
   /** Takes a row, or throws and takes none of it. `validateLabel` may refuse its label. */
   add(row: readonly unknown[], rowNumber: number, validateLabel?: (label: string) => void): void {
-    const { label, labelColumns, time, group, entity, features } = this.#roles;
+    const { label, labelColumns, event, time, group, entity, features } = this.#roles;
     const cells = features.map(({ position }, i) => {
       if (position === undefined) return undefined;
       try {
@@ -109,15 +111,17 @@ export class TableBuilder {
       }
     });
     const flags = labelColumns?.map((position) => this.#parseFlag(row[position], position, rowNumber));
+    const isEvent = event !== undefined && this.#parseFlag(row[event], event, rowNumber);
     const labelText = flags
       ? formatLabelSet(this.options.labelColumns?.filter((_, i) => flags[i]) ?? [])
-      : this.#parseLabelOf(row, rowNumber);
+      : this.#parseLabelOf(row, rowNumber, isEvent);
     const timeValue = time === undefined ? 0 : this.#parseTime(row[time], time, rowNumber);
     const entityName = entity === undefined ? '' : this.#parseEntity(row[entity]);
     const gaps = this.options.missing === 'fill' ? [] : features.filter((_, i) => cells[i] === undefined);
     const missingColumn = [
       labelText === undefined ? label : undefined,
       labelColumns?.find((_, i) => flags?.[i] === undefined),
+      isEvent === undefined ? event : undefined,
       timeValue === undefined ? time : undefined,
       entityName === undefined ? entity : undefined,
       ...gaps.map(({ position }) => position),
@@ -281,7 +285,7 @@ export class TableBuilder {
     throw this.#cellError(rowNumber, position, `"${value}" ${parsed.problem}.`);
   }
 
-  /** A cell in one of `data.labelColumns`. */
+  /** A cell in `data.event`, or in one of `data.labelColumns`. */
   #parseFlag(value: unknown, position: number, rowNumber: number): boolean | undefined {
     const cell = this.#parseCell(value, position, rowNumber);
     if (cell === undefined || typeof cell === 'boolean') return cell;
@@ -290,11 +294,15 @@ export class TableBuilder {
   }
 
   /** What a row has in its one label column. In a time series, a row with no label is still a step of other windows. */
-  #parseLabelOf(row: readonly unknown[], rowNumber: number): string | undefined {
+  #parseLabelOf(row: readonly unknown[], rowNumber: number, isEvent = false): string | undefined {
     const { label: position } = this.#roles;
     const { window, missing } = this.options;
     if (position === undefined) return '';
     const value = row[position];
+    if (this.#censoredLabels) {
+      const time = this.#parseDuration(value, position, rowNumber);
+      return time === undefined ? undefined : this.#censoredLabels.format(time, isEvent);
+    }
     const fallback = window && missing === 'fill' ? '' : undefined;
     if (!this.#labelSets?.parseCell) return this.#parseLabel(value, position, rowNumber) ?? fallback;
     const marker = typeof value === 'string' || Number.isNaN(value) ? normalizeText(String(value)) : '';
@@ -302,6 +310,15 @@ export class TableBuilder {
     const parsed = this.#labelSets.parseCell(value, this.options);
     if ('labels' in parsed) return formatLabelSet(parsed.labels);
     throw this.#cellError(rowNumber, position, parsed.problem);
+  }
+
+  /** A cell in `data.time`. */
+  #parseDuration(value: unknown, position: number, rowNumber: number): number | undefined {
+    const cell = this.#parseCell(value, position, rowNumber);
+    if (cell === undefined || (typeof cell === 'number' && cell >= 0 && Number.isFinite(Math.fround(cell))))
+      return cell;
+    const problem = `"${value}" is not a length of time. Give a number of 0 or more, such as the days since the start.`;
+    throw this.#cellError(rowNumber, position, problem);
   }
 
   /** "1" at one client and "1.0" at another are the same class, and so are "true" and "TRUE". */
@@ -336,7 +353,7 @@ export class TableBuilder {
     const labels = this.#labels;
     const isNonNumeric = (label: string) => !Number.isFinite(Number(label));
     const row = labels.findIndex(isNonNumeric);
-    if (row < 0 || task === 'classification' || this.#labelSets) return;
+    if (row < 0 || task === 'classification' || this.#labelSets || this.#censoredLabels) return;
     const numbers = labels.filter((label) => !isNonNumeric(label));
     if (task === 'auto' && (2 * numbers.length < labels.length || new Set(numbers).size <= FEW_CLASSES)) return;
     const advice = 'Correct it, or set data.task to classification.';

@@ -41,7 +41,9 @@ function sampleExamples(data: Examples, count: number, random: SeededRandom): Ex
 /** One class for each row, which a skewed partition goes by. */
 function toPartitionClasses(job: Job, { labels }: Rows): readonly string[] {
   const { task } = getReadOptions(job);
-  if (findObjective({ task })?.labelSets) return toRarestClasses(labels);
+  const { labelSets, censoredLabels } = findObjective({ task }) ?? {};
+  if (labelSets) return toRarestClasses(labels);
+  if (censoredLabels) return toDeciles(labels.map((label) => String(censoredLabels.readTime(label))));
   return areContinuousLabels(labels, task) ? toDeciles(labels) : labels;
 }
 

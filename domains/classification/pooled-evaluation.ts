@@ -46,7 +46,7 @@ export function createPooledEvaluation(
   warnOnce: (federation: Federation<Domain>, message: string) => void,
 ): PooledEvaluation {
   // A site that is asked for its consent knows only its own labels, which the job's options need not suit.
-  const { specs, sensitiveMetrics } = createPooledScorer(schema as DataSchema, {});
+  const { specs, sensitiveMetrics, hasOnlyPooledMetrics } = createPooledScorer(schema as DataSchema, {});
   const createScorer = () => createPooledScorer(schema as DataSchema, job.evaluate);
   const isMasked = job.privacy.secureAggregation !== undefined;
   const codecs = mapValues(specs, (spec) => createSumCodec(spec, { isMasked }));
@@ -121,7 +121,8 @@ export function createPooledEvaluation(
       const totals = { rows: scores.examples, correctRows: scores.correctRows, lossSum: scores.lossSum };
       reportScores(federation, createScorer().scoreSums(sums, totals));
       federation.report({ testRows: totals.rows });
-      reportScoreValues({ ...SUPERVISED_SCORES, toOverallMetrics: toClientMeans }, federation, scores, byClient);
+      if (!hasOnlyPooledMetrics)
+        reportScoreValues({ ...SUPERVISED_SCORES, toOverallMetrics: toClientMeans }, federation, scores, byClient);
       reportOmissions(federation, byClient);
     },
     async scoreOnServer(federation, weights, test) {

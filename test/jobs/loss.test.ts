@@ -122,7 +122,7 @@ describe("what a plugin's loss returns", () => {
 
 const builtIns = await Promise.all(Object.values(BUILT_IN_METHODS).map(async (load) => (await load()).default));
 const classifierMethods = builtIns.filter(
-  ({ trains = 'any', analytic }) => ['any', 'classifier'].includes(trains) && !analytic,
+  ({ trains = 'any', analytic, predictor }) => ['any', 'classifier'].includes(trains) && !analytic && !predictor,
 );
 
 test.each(classifierMethods)('$name trains on train.loss', async ({ name, pooled }) => {

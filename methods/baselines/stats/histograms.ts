@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { type DataSchema, nameSchema, range } from '../../index.js';
+import { chooseStep, countLeading, gridSchema, listMultiples, type NumberColumn, selectColumns } from './grids.js';
+import { isSmallCount, listWithheldNotes, type Summary, type Tally } from './tally.js';
+
+export const histogramOptions = z.strictObject({
+  /** By default every column of numbers or, if `edges` has any, only those. */
+  columns: z.array(nameSchema).min(1).optional(),
+  /** By a column's name, the values at which its bins meet. */
+  edges: z.record(z.string(), gridSchema).default({}),
+});
+
+const chooseEdges = ({ mean, deviation }: NumberColumn) =>
+  listMultiples(chooseStep(0.75 * deviation), mean - 3 * deviation, mean + 3 * deviation);
+
+/** The first bin has no lower edge, and the last no upper one. */
+const createTally = ({ read }: NumberColumn, edges: readonly number[]): Tally => ({
+  series: 1,
+  bins: edges.length + 1,
+  smallCounts: 'withhold',
+  findCells: (data) =>
+    Int32Array.from(read(data), (value) =>
+      Number.isNaN(value) ? -1 : countLeading(edges, (edge) => Math.fround(edge) <= value),
+    ),
+});
+
+export function createHistograms(options: z.output<typeof histogramOptions>, schema: DataSchema): Summary {
+  const path = ['method', 'histograms'];
+  const withEdges = selectColumns(schema, Object.keys(options.edges), [...path, 'edges']);
+  const givenEdges = new Map(Object.values(options.edges).map((edges, i) => [withEdges[i].name, edges]));
+  const listed = selectColumns(schema, options.columns ?? (withEdges.length > 0 ? [] : undefined), [
+    ...path,
+    'columns',
+  ]);
+  const columns = [...listed.filter(({ name }) => !givenEdges.has(name)), ...withEdges];
+  const grids = columns.map((column) => givenEdges.get(column.name) ?? chooseEdges(column));
+  const names = columns.map(({ name }) => name);
+  return {
+    tallies: columns.map((column, i) => createTally(column, grids[i])),
+    reveals: 'For a histogram, a site sends its number of rows in each bin of a column.',
+    buildTable(totals, rules) {
+      const rows = grids.flatMap((edges, i) => {
+        const counts = totals[i].slice(0, -1);
+        const bins = range(counts.length);
+        const shown = givenEdges.has(names[i])
+          ? bins
+          : bins.slice(counts.findIndex(Boolean), counts.findLastIndex(Boolean) + 1);
+        return shown.map((bin) => {
+          const count = isSmallCount(counts[bin], rules) ? null : counts[bin];
+          return [names[i], edges[bin - 1] ?? null, edges[bin] ?? null, count];
+        });
+      });
+      const hasSmallCounts = rows.some((row) => row.at(-1) === null);
+      const notes = [
+        'A bin includes its lower edge.',
+        ...(hasSmallCounts ? [`Counts from 1 to ${rules.minCount - 1} are withheld.`] : []),
+        ...listWithheldNotes(names, totals),
+      ];
+      return { name: 'histograms', columns: ['column', 'from', 'to', 'rows'], rows, notes };
+    },
+  };
+}
