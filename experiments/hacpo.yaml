@@ -1,6 +1,6 @@
 title: HACPO on the split cipher. Each agent starts out knowing 8 letters that the other does not.
-seeds: [1, 2, 3, 4, 5]
-metrics: [passAt1, passAt1.a, passAt1.b, peersBelow.mean, peersInside.mean, peersAbove.mean]
+seeds: [11, 12, 13, 14, 15]
+metrics: [passAt1, passAt1.a, passAt1.b, peersRightBelow.mean, peersWrongBelow.mean]
 starts:
   rough-a: &start
     method: central
@@ -35,18 +35,10 @@ job:
     - { name: a, model: { name: pretrained, from: $a, lora: false } }
     - { name: b, model: { name: pretrained, from: $b, lora: false } }
   sampling.maxTokens: 9
-  evaluate: { every: 10, responses: exact }
+  evaluate: { every: 20, responses: exact }
 arms:
-  warm start alone: { method: gspo, rounds: 1, train.optimizer.lr: 1e-12 }
-  gspo: { method: gspo }
-  gspo, double rollouts: { method: { name: gspo, groupSize: 16 } }
-  naive sharing: { method: { name: hacpo, naive: true } }
   hacpo: { method: hacpo }
-  hacpo, pooled baseline: { method: { name: hacpo, baseline: pooled } }
-  hacpo, no coefficient: { method: { name: hacpo, coefficient: false } }
-  hacpo, alpha 0: { method: { name: hacpo, alpha: 0 } }
-  hacpo, alpha 2: { method: { name: hacpo, alpha: 2 } }
-  hacpo, alpha 3: { method: { name: hacpo, alpha: 3 } }
-  hacpo, no band: { method: { name: hacpo, band: false } }
-  hacpo, band that does not narrow: { method: { name: hacpo, floorStep: 0 } }
-  hacpo, floor 0.8: { method: { name: hacpo, floor: 0.8 } }
+  naive sharing: { method: { name: hacpo, naive: true } }
+  gspo: { method: gspo }
+  hacpo, first defaults: { method: { name: hacpo, floor: 0.5, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
+  hacpo, paper's band: { method: { name: hacpo, floor: 0.8, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }

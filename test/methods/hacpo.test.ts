@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { jobSchema } from '../../federation/job.js';
+import { resolveNewJob } from '../../jobs/revised-defaults.js';
 import { defineVerifier } from '../../methods/index.js';
 import { verifyRollouts } from '../../methods/rl/hacpo/exchange.js';
 import { capabilityBaseline, capabilityScaledMean, hacpoLoss, peerColumns } from '../../methods/rl/hacpo/mechanisms.js';
@@ -82,10 +83,66 @@ describe("a peer's response of 4 tokens, which the learner spells with 6", () =>
     expect((await term(-2.4, -2.4, { ...bare, lengthUnit: 'bytes' })).terms).toBeCloseTo(1, 5);
   });
 
+  // In bytes the text has a length of 8, so the paper's floor of 0.8 admits a gap of 1.79 nats.
+  test.each([
+    { gap: 8.9, bandNats: 9, inside: true },
+    { gap: 9.1, bandNats: 9, inside: false },
+    { gap: 1.9, bandNats: 0, inside: false },
+    { gap: 1.7, bandNats: 1, inside: true },
+    { gap: 1.9, bandNats: 1, inside: false },
+  ])('at a gap of $gap nats and bandNats $bandNats, inside is $inside', async ({ gap, bandNats, inside }) => {
+    const settings = { bandNats, lengthUnit: 'bytes', alpha: 0, coefficient: false, advantage: 1 };
+    expect(await term(-1, -1 - gap, settings)).toMatchObject({
+      derivatives: derivatives(inside ? Math.exp(-gap / 8) / 8 : 0),
+      peersInside: Number(inside),
+    });
+  });
+
+  test.each([
+    { ours: -9, advantage: 1, counters: ['peersBelow', 'peersRightBelow'] },
+    { ours: -3, advantage: 1, counters: ['peersInside', 'peersRightInside'] },
+    { ours: -2, advantage: 1, counters: ['peersAbove', 'peersRightAbove'] },
+    { ours: -9, advantage: -1, counters: ['peersBelow', 'peersWrongBelow'] },
+    { ours: -3, advantage: -1, counters: ['peersInside', 'peersWrongInside'] },
+    { ours: -2, advantage: -1, counters: ['peersAbove', 'peersWrongAbove'] },
+    { ours: -3, advantage: 0, counters: ['peersInside'] },
+  ])('is counted in $counters alone', async ({ ours, advantage, counters }) => {
+    const outputs = await term(-1.6, ours, { advantage, bandMetrics: 'split' });
+    expect(Object.keys(outputs).filter((name) => name.startsWith('peers') && outputs[name] !== 0)).toEqual(counters);
+  });
+
   test("is treated like the learner's own under naive sharing", async () => {
     expect(await term(-1.6, -3, { naive: true, advantage: 1 })).toMatchObject({
       derivatives: derivatives(0.904837 / 6),
     });
+  });
+});
+
+describe('the defaults of a new job', () => {
+  const optionsOf = async (method, keys = {}) => {
+    const { name: _, ...options } = (await resolveNewJob({ ...riddleJob({ name: 'hacpo', ...method }), ...keys })).job
+      .method;
+    return resolveOptions(hacpoOptions.parse(options));
+  };
+
+  test('suit short answers', async () => {
+    expect(await optionsOf({})).toMatchObject({ floor: 0.8, bandNats: 9, floorStep: 0, alpha: 0, lengthUnit: 'bytes' });
+  });
+
+  test("leave the paper's preset as the paper has it", async () => {
+    const options = await optionsOf({ preset: 'paper' });
+    expect(options).toMatchObject({ floor: 0.8, floorStep: 0.025, alpha: 1, lengthUnit: 'tokens', kl: 0.001 });
+    expect(options).not.toHaveProperty('bandNats');
+  });
+
+  test('do not lower a floor that the job wrote', async () => {
+    expect(await optionsOf({ floor: 0.6 })).not.toHaveProperty('bandNats');
+  });
+
+  test("are the release's under defaults: 1", async () => {
+    const options = await optionsOf({}, { defaults: 1 });
+    expect(options).toMatchObject({ floor: 0.5, floorStep: 0.025, alpha: 1, lengthUnit: 'tokens' });
+    expect(Object.keys(options).filter((name) => /^band./.test(name))).toEqual([]);
   });
 });
 
@@ -140,7 +197,7 @@ const llama = { ...tinyModel, name: 'llama', width: 16, tokenizer: { alphabet: '
 test('agents of different architectures and tokenizers share text, but no tensor and no private prompt', async () => {
   const groups = [{ name: 'a' }, { name: 'b', model: llama }];
   const server = await serveInMemory({
-    ...riddleJob({ name: 'hacpo', privatePrompts: 2 }),
+    ...riddleJob({ name: 'hacpo', privatePrompts: 2, bandMetrics: 'split' }),
     clients: { groups, quorum: 2 },
   });
   const data = riddlesOf('yyyyyyyyx');
@@ -152,14 +209,17 @@ test('agents of different architectures and tokenizers share text, but no tensor
   expect(metrics.rollouts).toEqual(2 * 8 * 8);
   expect(traffic.find(({ up }) => up?.values?.rollouts).up.values.rollouts.length).toBe(6);
   expect(metrics.peersBelow + metrics.peersInside + metrics.peersAbove).toBeCloseTo(1);
+  expect(metrics.peersRightBelow + metrics.peersRightInside + metrics.peersRightAbove).toBeCloseTo(1);
+  expect(metrics.peersWrongBelow + metrics.peersWrongInside + metrics.peersWrongAbove).toBeCloseTo(1);
   expect(metrics.peersInside).toBeGreaterThan(0);
 });
 
 test.each([
-  [{ floor: 1 }, 1],
-  [{ floor: 1, band: false }, 0],
-  [{ floor: 0.01 }, 0],
-])('with %j, the server warns %i times that every response of a peer falls below the band', async (options, count) => {
+  [{ floor: 1 }, ['Lower method.floor from 1']],
+  [{ floor: 1, bandNats: 0.01 }, ['Raise method.bandNats from 0.01']],
+  [{ floor: 1, band: false }, []],
+  [{ floor: 0.01 }, []],
+])('with %j, the warnings that every response of a peer falls below the band say %j', async (options, advice) => {
   // An untrained model of bytes finds the other's letters far less likely than that one does.
   const groups = [{ name: 'a' }, { name: 'b', model: { ...tinyModel, tokenizer: {} } }];
   const job = riddleJob({ name: 'hacpo', ...options });
@@ -167,9 +227,7 @@ test.each([
   const data = riddlesOf('x');
   await finish(server, { a: { data, group: 'a' }, b: { data, group: 'b' } });
   const warnings = server.events.filter(({ message }) => message?.includes('below the band'));
-  expect(warnings.map(({ message }) => message)).toEqual(
-    Array(count).fill(expect.stringContaining('Lower method.floor')),
-  );
+  expect(warnings.map(({ message }) => message)).toEqual(advice.map((text) => expect.stringContaining(text)));
 });
 
 test('an agent may come late or drop out, and the other goes on', async () => {

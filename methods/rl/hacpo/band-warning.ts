@@ -20,8 +20,13 @@ export function watchBand(
   const roundsBelow = peersInside + peersAbove > 0 ? 0 : earlierRounds + 1;
   const isClipped = options.band && !options.naive && peersBelow > 0;
   if (hasWarned || !isClipped || roundsBelow < Math.min(PATIENCE_ROUNDS, rounds)) return { roundsBelow, hasWarned };
+  const widen = options.bandNats
+    ? `Raise method.bandNats from ${options.bandNats}`
+    : `Lower method.floor from ${options.floor}`;
+  const unitAdvice =
+    options.lengthUnit === 'bytes' ? '' : ' If their tokenizers differ, set method.lengthUnit to bytes.';
   warn(
-    `Every response of a peer has fallen below the band (peersBelow is 1), so the agents learn nothing from each other. Lower method.floor from ${options.floor}, or bring the agents closer with train.warmStart. If their tokenizers differ, set method.lengthUnit to bytes.`,
+    `Every response of a peer has fallen below the band (peersBelow is 1), so the agents learn nothing from each other. ${widen}, or bring the agents closer with train.warmStart.${unitAdvice}`,
   );
   return { roundsBelow, hasWarned: true };
 }

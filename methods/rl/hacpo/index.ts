@@ -13,11 +13,12 @@ import {
   SettingError,
   total,
 } from '../../index.js';
+import { bandFractions, listBandCounters } from './band-metrics.js';
 import { type BandWatch, watchBand } from './band-warning.js';
 import { createClientTasks, type HacpoClientState } from './client.js';
 import { type AgentRound, checkRollouts, type RewardHistory, verifyRollouts } from './exchange.js';
-import { BAND_COUNTERS, bandFractions, hacpoLoss } from './mechanisms.js';
-import { hacpoOptions, resolveOptions } from './options.js';
+import { hacpoLoss } from './mechanisms.js';
+import { hacpoOptions, resolveOptions, revisedDefaults } from './options.js';
 
 /** Checkpoints store these keys. */
 interface HacpoServerState {
@@ -34,6 +35,7 @@ export default defineMethod({
   version: 1,
   summary: "Different language models learn from each other's verified rollouts. No weights travel.",
   options: hacpoOptions,
+  revisedDefaults,
   trains: 'language',
   mixesModels: true,
   extensionPoint: rlExtensionPoint,
@@ -46,7 +48,7 @@ export default defineMethod({
     const options = resolveOptions(setup.options);
     const loop = new RlLoop(
       { ...setup, options },
-      { loss: hacpoLoss(options), counterNames: BAND_COUNTERS },
+      { loss: hacpoLoss(options), counterNames: listBandCounters(options) },
       { averaged: false },
     );
     const { hooks } = loop;
@@ -96,7 +98,7 @@ export default defineMethod({
         }));
         federation.report({
           ...rolloutMetrics(sums),
-          ...bandFractions(sums),
+          ...bandFractions(options, sums),
           ...hooks.serverMetrics(sums, federation, notes),
         });
         const results = problems.map((_, i) => ({

@@ -1,13 +1,6 @@
-import { clamp } from '../../../kernels/index.js';
-import {
-  clippedSurrogate,
-  importanceRatio,
-  mean,
-  type PolicyLoss,
-  sequenceLoss,
-  sumOverTokens,
-  total,
-} from '../../index.js';
+import { clamp, type Tensor } from '../../../kernels/index.js';
+import { clippedSurrogate, importanceRatio, mean, type PolicyLoss, sequenceLoss, sumOverTokens } from '../../index.js';
+import { countBandPositions } from './band-metrics.js';
 import type { HacpoOptions } from './options.js';
 
 const MIN_CAPABILITY = 1e-8;
@@ -60,23 +53,25 @@ export function peerColumns(
   };
 }
 
-export const BAND_COUNTERS = ['peersBelow', 'peersInside', 'peersAbove'] as const;
-
-export function bandFractions(counters: Readonly<Record<string, number>>) {
-  const peerCount = total(BAND_COUNTERS.map((name) => counters[name]));
-  return Object.fromEntries(BAND_COUNTERS.map((name) => [name, counters[name] / peerCount]));
+/**
+ * Mechanism 4: the band's lower bound, which rises with each update of a round. The ratio is per unit of length, so a
+ * fixed floor admits a gap of only length × ln(1 / floor) nats, which is too little for a short answer.
+ */
+function bandLowerBound({ floor, floorStep, bandNats }: HacpoOptions, length: Tensor, update: Tensor): Tensor {
+  const firstFloor = bandNats ? length.trace.constant(-bandNats).div(length).exp().minimum(floor) : floor;
+  return update.mul(floorStep).add(firstFloor).minimum(1);
 }
 
 /** GSPO for the learner's own responses, and a cautious off-policy term for its peers'. */
-export function hacpoLoss({ clip, kl, alpha, band, floor, floorStep, naive }: HacpoOptions): PolicyLoss {
+export function hacpoLoss(options: HacpoOptions): PolicyLoss {
+  const { clip, kl, alpha, band, naive } = options;
   const gspo = sequenceLoss(clip, kl);
   return {
     per: 'rollout',
     terms(scores, columns) {
       const { peer, source, length, coefficient, advantage, update } = columns;
       const ratio = importanceRatio(sumOverTokens(scores.logProbs).div(length).sub(source));
-      // Mechanism 4: the band narrows with each update of a round.
-      const lowerBound = update.mul(floorStep).add(floor).minimum(1);
+      const lowerBound = bandLowerBound(options, length, update);
       const clippedRatio = band ? clamp(ratio, lowerBound, 1) : ratio;
       // Mechanism 3: a response that the learner would hardly write is damped. Unclipped, the power is kept from overflow.
       const damping = clippedRatio.stopGradient().log().mul(alpha).minimum(20).exp();
@@ -86,15 +81,11 @@ export function hacpoLoss({ clip, kl, alpha, band, floor, floorStep, naive }: Ha
 
       const { terms, clipped, ratios } = gspo.terms(scores, columns, {});
       const isOwn = peer.equal(0);
-      const below = lowerBound.greater(ratio).mul(peer);
-      const above = ratio.greater(1).mul(peer);
       return {
         terms: peerTerms.where(peer, terms),
         clipped: clipped.mul(isOwn),
         ratios: ratios.mul(isOwn),
-        peersBelow: below,
-        peersInside: peer.sub(below).sub(above),
-        peersAbove: above,
+        ...countBandPositions(options, { peer, advantage, ratio, lowerBound }),
       };
     },
   };

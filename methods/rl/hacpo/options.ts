@@ -25,7 +25,22 @@ export const hacpoOptions = rlOptions.extend({
   /** Shares rollouts with none of the four mechanisms: a pooled baseline, and GSPO's term for every response. */
   naive: z.boolean().default(false),
   lengthUnit: z.enum(['tokens', 'bytes']).default('tokens'),
+  /**
+   * Lowers a short response's floor to exp(-bandNats / length), so that the band is at least this wide in total
+   * log-probability. 0 leaves `floor` as it is.
+   */
+  bandNats: z.number().min(0).max(1e6).optional(),
+  /** `split` also counts the band's right and wrong responses apart. */
+  bandMetrics: z.enum(['overall', 'split']).optional(),
 });
+
+/** The defaults of a new job. They leave the loss of `paper` and of naive sharing alone, and do not lower a written `floor`. */
+export function revisedDefaults({ preset, naive, floor }: Readonly<Record<string, unknown>>) {
+  const metrics = { bandMetrics: 'split' };
+  if (preset === 'paper' || naive === true) return metrics;
+  const band = floor === undefined && { floor: 0.8, bandNats: 9 };
+  return { ...metrics, ...band, floorStep: 0, alpha: 0, lengthUnit: 'bytes' };
+}
 
 export function resolveOptions(parsed: z.output<typeof hacpoOptions>) {
   const resolved = applyPreset(parsed, {
