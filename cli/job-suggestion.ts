@@ -75,6 +75,9 @@ function suggestClientCount({ labels, entities }: Rows): number {
   return Math.min(10, Math.ceil(labels.length / 50), byEntities);
 }
 
+/** A Cox model's strata are the clients, and strata that are skewed by the outcome would bias it. */
+const suggestPartition = ({ time }: ReadOptions) => (time ? { name: 'iid' } : { name: 'dirichlet', alpha: 0.5 });
+
 function suggestImageModel([channels, height, width]: readonly number[]): string {
   const side = Math.min(height, width);
   if (channels === 1 && side >= 16) return 'lenet';
@@ -159,7 +162,7 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
       missingValues: hasNewMarkers ? options.missingValues : undefined,
       image: options.image,
       ...images.keys,
-      partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
+      partition: byUser ? { name: 'column', column: LEAF_USER } : suggestPartition(options),
     },
     clients: byUser ? undefined : { count: suggestClientCount(train) },
     ...(objective.suggestedSettings ?? suggestTrainingSettings(schema, rows)),
