@@ -22,7 +22,7 @@ export interface DpSgdPlan {
 
 const DP_PATH = ['privacy', 'dp'];
 const DEFAULT_SAMPLE_RATE = 0.1;
-/** The noise is rounded up to so many digits, so that it reads well and fits the budget on any machine. */
+/** The noise is rounded up to so many digits, so that a user can write it into the job. */
 const NOISE_DIGITS = 4;
 
 /** Nothing, unless the job protects each record or entity. */
@@ -88,7 +88,8 @@ export function resolveDpSgdNoise(job: Job): Job {
   if (!dp || !plan) return job;
   const { epsilon = Infinity } = dp;
   const epsilonAt = (noiseMultiplier: number) => computeDpSgdEpsilon({ ...plan, noiseMultiplier }, job.rounds);
-  const noise = dp.noiseMultiplier ?? calibrateNoise(epsilon, epsilonAt);
+  // The accountant's grid can give a little more noise a higher epsilon, so the search tries only values that are rounded.
+  const noise = dp.noiseMultiplier ?? calibrateNoise(epsilon, (candidate) => epsilonAt(roundUp(candidate)));
   if (!noise)
     throw new SettingError([...DP_PATH, 'epsilon'], `no noise reaches it at a delta of ${dp.delta}. Raise it.`);
   const noiseMultiplier = dp.noiseMultiplier ?? roundUp(noise);

@@ -228,6 +228,12 @@ describe('a job', () => {
     expect([4, 4.001]).toContain(noiseMultiplier);
   });
 
+  test('meets its epsilon where rounding the noise up would raise the estimate', async () => {
+    const { job: resolved } = await resolveJob({ rounds: 40, privacy: { dp: { unit: 'record', epsilon: 1 } } });
+    const { noiseMultiplier } = resolved.privacy.dp;
+    expect(computeEpsilon([{ q: 0.1, noiseMultiplier, count: 400 }], 1e-5)).toBeLessThanOrEqual(1);
+  });
+
   test('that protects clients is sent as before', async () => {
     const [plain, explicit] = await Promise.all(
       [{}, { unit: 'client' }].map((keys) => resolveJob({ privacy: { dp: keys } })),
