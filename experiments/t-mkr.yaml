@@ -1,21 +1,20 @@
 title: T-MKR on ICEWS14, with the time-aware filter. 4 clients hold a quarter of the relations each. Ablations are central.
 seeds: [1, 2, 3]
-metrics: [mrr, hits1, hits3, hits10, recurrenceMrr, kept.edges, kept.nodes]
+metrics: [mrr, hits1, hits3, hits10, recurrenceMrr]
 job:
   dataset: icews14
-  rounds: 5
+  rounds: 4
   method: central
-  model: t-mkr
+  model: { name: t-mkr }
   clients.count: 4
+  train: { steps: 50, optimizer: { lr: 0.01 }, lrSchedule: linear }
   evaluate.every: 100
 arms:
   central: {}
-  t-mkr: { method: t-mkr, rounds: 8 }
+  t-mkr: { method: t-mkr }
   local: { method: local }
-  no node view: { model.views: edges }
-  no edge view: { model.views: nodes }
-  no gate: { model.merge: mean }
-  no alignment: { model.align: 0 }
-  random pruning: { model.pruning: random }
-  no pruning: { model: { name: t-mkr, pruning: none, views: edges } }
-  distmult: { model.views: none }
+  features alone: { model.historyFeatures: only }
+compare:
+  - [t-mkr, local]
+  - [central, t-mkr]
+  - [central, features alone]

@@ -13,7 +13,7 @@ import { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readInput } from '../../../shared/node/files.js';
 import { mapValues, pickBy } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import { SettingError } from '../../../shared/settings.js';
+import { parseSettings, SettingError } from '../../../shared/settings.js';
 import { decodeSafetensors } from '../../../shared/tensor/safetensors.js';
 import { type TensorSpecs, zeros } from '../../../shared/tensor/tensor.js';
 import type { ResolvedJob } from '../../adapter.js';
@@ -100,6 +100,14 @@ async function importRankerAssets(resolved: ResolvedJob, options: RankingImportO
   return { rankerAssets: await loadAssetsLocally({ ...assets, base }) };
 }
 
+/** A job that continues a saved model takes from it the options with revised defaults, unless the job sets them. */
+function inheritRevisedOptions({ job, ranker }: ResolvedJob, saved?: { options: RankerOptions }): Job {
+  const revised = ranker?.revisedDefaults?.({}) ?? {};
+  const inherited = pickBy({ ...saved?.options }, (_, key) => key in revised && !(key in job.model));
+  if (!ranker || Object.keys(inherited).length === 0) return job;
+  return { ...job, model: parseSettings(ranker.options, { ...job.model, ...inherited }, ['model']) as Job['model'] };
+}
+
 /** A model that was saved before its ranker kept some statistic starts that from nothing. */
 const emptyStatistics = ({ tensors }: { tensors: TensorSpecs }) =>
   mapValues(
@@ -115,7 +123,7 @@ export async function importRankingInputs(
   const { rankerAssets, saved } = await importRankerAssets(resolved, options);
   const sharedAsset = await new AssetFolder().add([encodeRankerAssets(rankerAssets)]);
   return {
-    job: resolved.job,
+    job: inheritRevisedOptions(resolved, saved),
     schema: RANKING_SCHEMA,
     assets: { rankerAssets },
     sharedAsset,
@@ -134,6 +142,6 @@ export async function importRankingPreview(
   _data: unknown,
   options: RankingImportOptions,
 ): Promise<PreviewInputs<Ranking>> {
-  const { rankerAssets } = await importRankerAssets(resolved, options);
-  return { job: resolved.job, schema: RANKING_SCHEMA, assets: { rankerAssets } };
+  const { rankerAssets, saved } = await importRankerAssets(resolved, options);
+  return { job: inheritRevisedOptions(resolved, saved), schema: RANKING_SCHEMA, assets: { rankerAssets } };
 }

@@ -1,21 +1,32 @@
 import type { Workspace } from '../../../kernels/engine.js';
 import { range } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
-import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { inBatches } from '../in-batches.js';
 import { Indexer } from '../indexer.js';
+import { type CandidateRows, HistoryCounter } from './history-features.js';
+import { HistoryIndex } from './history-index.js';
 import type { TMkrNetwork } from './network.js';
 import { listGraphViews } from './options.js';
 import { RecentSnapshotGraph } from './recent-snapshot-graph.js';
-import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
+import type { GraphTimeline, GraphVocabulary, LinkQuery, Triple } from './timeline.js';
 
+/** The draws of a job that does not set `negatives`. */
 const NEGATIVES = 512;
 /** The most scores that one step computes, which bounds its memory. */
 const MAX_SCORES = 2 ** 23;
 
-type LinkQuery = Omit<Triple, 'object'>;
+const indexHistory = memoize((timeline: GraphTimeline) => new HistoryIndex(timeline));
+
+/** `columns` is the number of entities that are scored, and the candidates' `entities` are positions among those. */
+const buildHistoryInputs = ({ counts, queries, entities }: CandidateRows, columns: number) => ({
+  counts,
+  candidateQueries: int32(queries),
+  candidateCells: int32(queries.map((query, row) => query * columns + entities[row])),
+});
 
 /** Builds the network's inputs from a timeline, and scores queries, with the weights that a workspace holds. */
 export class LinkForecaster {
@@ -59,17 +70,27 @@ export class LinkForecaster {
   }
 
   /**
-   * A training batch for some facts of one step, asked in both directions. The negatives are the window's entities, the
-   * other queries' entities, and a uniform sample.
+   * A training batch for some facts of one step, asked in both directions. Unless the softmax is full, the negatives are
+   * the window's entities, the other queries' entities, the candidates that have a history, and a uniform sample.
    */
   async buildTrainingBatch(step: number, facts: readonly Triple[], random: SeededRandom): Promise<Tensors> {
     const { window, kept, inputs, entities } = await this.pruneHistory(step, random);
     const queries = facts.flatMap((fact) => this.vocabulary.withInverse(fact));
     const querySubjects = int32(queries.map(({ subject }) => entities.intern(subject)));
     const answers = int32(queries.map(({ object }) => entities.intern(object)));
-    for (let i = 0; i < NEGATIVES; i++) entities.intern(random.below(this.vocabulary.entities.size));
+    this.#drawNegatives(random).forEach(entities.intern);
+    const candidates = this.#countHistory(step)?.countCandidates(queries);
+    const isAnswer = candidates?.entities.map((entity, row) =>
+      Number(entity === queries[candidates.queries[row]].object),
+    );
     return {
       ...inputs,
+      ...(candidates &&
+        buildHistoryInputs(
+          { ...candidates, entities: candidates.entities.map(entities.intern) },
+          entities.values.length,
+        )),
+      ...(isAnswer && { isAnswer: float32(isAnswer, [isAnswer.length, 1]) }),
       querySubjects,
       queryRelations: int32(queries.map(({ relation }) => relation)),
       answers,
@@ -78,24 +99,37 @@ export class LinkForecaster {
     };
   }
 
+  #drawNegatives(random: SeededRandom): number[] {
+    const { size } = this.vocabulary.entities;
+    const { negatives } = this.network.options;
+    if (negatives !== undefined && negatives >= size) return range(size);
+    return range(negatives ?? NEGATIVES).map(() => random.below(size));
+  }
+
+  #countHistory(step: number): HistoryCounter | undefined {
+    return this.network.options.historyFeatures ? new HistoryCounter(indexHistory(this.timeline), step) : undefined;
+  }
+
   /** Returns a function that yields, for each query of a step, the scores of all entities in the vocabulary's order. */
   createScorer() {
     const { network } = this;
     const { size } = this.vocabulary.entities;
     const types = { ...network.inputs.query, order: network.inputs.query.entities };
-    const scoreStep = this.workspace.step(types, (batch, trace) => {
-      const { entities, queries } = network.forecast(batch, new Pass(trace));
-      return { scores: queries.matmul(entities.gather(batch.order), { transposeB: true }) };
-    });
+    const scoreStep = this.workspace.step(types, (batch, trace) => ({
+      scores: network.score(batch, new Pass(trace), batch.order).scores,
+    }));
+    const countHistory = (step: number) => this.#countHistory(step);
     const pruneHistory = (step: number) => this.pruneHistory(step);
     return async function* <Q extends LinkQuery>(step: number, stepQueries: readonly Q[]) {
       const { window, kept, inputs, entities } = await pruneHistory(step);
       const order = range(size).map(entities.intern);
       const sharedInputs = { ...inputs, order: int32(order), entities: int32(entities.values) };
       const keptFractions = kept.map(({ length }) => length / window.facts.length);
+      const history = countHistory(step);
       for (const queries of inBatches(stepQueries, Math.ceil(MAX_SCORES / size))) {
         const { scores } = await scoreStep({
           ...sharedInputs,
+          ...(history && buildHistoryInputs(history.countCandidates(queries), size)),
           querySubjects: int32(queries.map(({ subject }) => order[subject])),
           queryRelations: int32(queries.map(({ relation }) => relation)),
         } as typeof sharedInputs);

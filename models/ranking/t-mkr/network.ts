@@ -7,7 +7,7 @@ import {
   segmentSum,
   softplus,
 } from '../../../kernels/graph/functions.js';
-import { symbolic } from '../../../kernels/graph/shape.js';
+import { multiplyDims, symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { InputTypes, Traced } from '../../../kernels/graph/trace.js';
 import { range } from '../../../shared/math.js';
@@ -16,13 +16,23 @@ import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../
 import { constantParameter, embedding, linear, mlp } from '../../nn/layers.js';
 import { pairedInfoNce } from '../../nn/losses.js';
 import { floatInput, intInput } from '../input-specs.js';
+import { HISTORY_WIDTH } from './history-features.js';
 import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;
 const SCORER_WIDTH = 32;
 const SCORE_SCALE = 10;
 const ALIGN_TEMPERATURE = 0.1;
+/** Added to a history count before its logarithm is taken. */
+const COUNT_FLOOR = 0.02;
+/** Centring those logarithms, and scaling the score that they give, makes it learn in fewer steps. */
+const LOG_COUNT_CENTER = -2;
+const HISTORY_SCALE = 3;
 const [ENTITIES, NODES, FACTS, QUERIES, ALIGNED] = ['entities', 'nodes', 'facts', 'queries', 'aligned'].map(symbolic);
+const CANDIDATES = symbolic('candidates');
+
+const sumTerms = (terms: readonly (Tensor | undefined)[]) =>
+  terms.filter((term) => term !== undefined).reduce((sum, term) => sum.add(term));
 
 /**
  * T-MKR's network, with a reduced RE-GCN as its encoder. A step works on the subset of entities that its `entities`
@@ -52,6 +62,7 @@ export class TMkrNetwork {
       gate: linear(2 * width, width),
       'decoder.fc1': linear(3 * width, 2 * width),
       'decoder.fc2': linear(2 * width, width),
+      ...(options.historyFeatures && { history: mlp(HISTORY_WIDTH, SCORER_WIDTH, 1) }),
     };
     const priors = { frequency: constantParameter([1], 1, 'trainable'), decay: constantParameter([1], 0, 'trainable') };
     this.tensors = {
@@ -87,11 +98,23 @@ export class TMkrNetwork {
         });
       }),
     );
+    const history = {
+      counts: floatInput(CANDIDATES, HISTORY_WIDTH),
+      candidateQueries: intInput(CANDIDATES),
+      /** Where each candidate's score belongs in the flattened [queries, entities]. */
+      candidateCells: intInput(CANDIDATES),
+    };
     const query = Object.assign(
       { ...window, querySubjects: intInput(QUERIES), queryRelations: intInput(QUERIES) },
       ...snapshots,
+      this.options.historyFeatures && history,
     );
-    return { window, query, training: { ...query, answers: intInput(QUERIES), aligned: intInput(ALIGNED) } };
+    const labels = {
+      answers: intInput(QUERIES),
+      aligned: intInput(ALIGNED),
+      ...(this.options.historyFeatures && { isAnswer: floatInput(CANDIDATES, 1) }),
+    };
+    return { window, query, training: { ...query, ...labels } };
   }
 
   #applyDropout(x: Tensor, { seed }: Pass): Tensor {
@@ -177,13 +200,39 @@ export class TMkrNetwork {
     };
   }
 
+  /** What its history adds to each candidate's score, over an entity that has none. [candidates, 1] */
+  #scoreHistory({ counts, candidateQueries }: Traced, pass: Pass): Tensor {
+    const features = counts.add(COUNT_FLOOR).log().sub(LOG_COUNT_CENTER);
+    const scores = bindLayers(this.#layers, pass)('history', features).mul(HISTORY_SCALE);
+    return scores.sub(scores.gather(candidateQueries));
+  }
+
+  /**
+   * `scores` is [queries, entities], with the entities in `order` if that is given. `forecast` and `history` are its
+   * two terms, unless the options leave one out.
+   */
+  score(batch: Traced, pass: Pass, order?: Tensor) {
+    const { historyFeatures } = this.options;
+    const forecast = historyFeatures === 'only' ? undefined : this.forecast(batch, pass);
+    const history = historyFeatures ? this.#scoreHistory(batch, pass) : undefined;
+    const terms = [
+      forecast?.queries.matmul(order ? forecast.entities.gather(order) : forecast.entities, { transposeB: true }),
+      history &&
+        segmentSum(history, batch.candidateCells, multiplyDims([QUERIES, ENTITIES])).reshape([QUERIES, ENTITIES]),
+    ];
+    return { forecast, history, scores: sumTerms(terms) };
+  }
+
   /** Cross-entropy of each answer among the step's entities, plus InfoNCE between a node's states in the two views. */
   loss(batch: Traced, pass: Pass): Tensor {
-    const { views, entities, queries } = this.forecast(batch, pass);
-    const answerScores = queries.mul(entities.gather(batch.answers)).sum({ axis: 1, keepDims: true });
-    const predictionLoss = logSumExp(queries.matmul(entities, { transposeB: true }))
-      .sub(answerScores)
-      .mean();
+    const { forecast, history, scores } = this.score(batch, pass);
+    // Picking these out of `scores` would take more passes over the largest tensor of the step.
+    const answerScores = sumTerms([
+      forecast?.queries.mul(forecast.entities.gather(batch.answers)).sum({ axis: 1, keepDims: true }),
+      history && segmentSum(history.mul(batch.isAnswer), batch.candidateQueries, QUERIES),
+    ]);
+    const predictionLoss = logSumExp(scores).sub(answerScores).mean();
+    const views = forecast?.views ?? [];
     if (views.length < 2 || !this.options.align) return predictionLoss;
     const [a, b] = views.map((view) => view.gather(batch.aligned));
     return predictionLoss.add(pairedInfoNce(a, b, ALIGN_TEMPERATURE).mul(this.options.align));

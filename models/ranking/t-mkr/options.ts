@@ -16,6 +16,10 @@ export const tMkrSchema = z.strictObject({
   /** The weight of the loss that aligns the views. */
   align: lossWeightSchema.default(0.1),
   dropout: dropoutSchema.default(0.2),
+  /** Adds a score from counts of earlier facts, which the paper does not have. Ablation: `only` uses no other score. */
+  historyFeatures: z.union([z.boolean(), z.literal('only')]).optional(),
+  /** How many entities a training step draws for its softmax. If the graph has no more than that, it takes them all. */
+  negatives: sizeSchema(2 ** 24).optional(),
   /** Ablation: one view only. With `none` the model is DistMult, which reads no history. */
   views: z.enum(['both', 'edges', 'nodes', 'none']).default('both'),
   /** Ablation: `mean` averages the views in place of the gate. */
@@ -29,7 +33,7 @@ export type TMkrOptions = z.output<typeof tMkrSchema>;
 /** A copy of the history from which weak edges, or weak nodes, are pruned. */
 export type GraphView = 'edges' | 'nodes';
 
-export function listGraphViews({ views }: TMkrOptions): GraphView[] {
-  if (views === 'none') return [];
+export function listGraphViews({ views, historyFeatures }: TMkrOptions): GraphView[] {
+  if (views === 'none' || historyFeatures === 'only') return [];
   return views === 'both' ? ['edges', 'nodes'] : [views];
 }

@@ -24,6 +24,8 @@ import { assertChronologicalSplits, GraphTimeline, GraphVocabulary, type Triple 
 // 4. Encode each view with the same recurrent graph network (`TMkrNetwork.encode`).
 // 5. Merge the views with a gate, and decode the query (`TMkrNetwork.forecast`).
 // 6. Train the prediction, and align the views (`TMkrNetwork.loss`).
+//
+// Covey adds a second term to the score, from counts of earlier facts (`HistoryCounter`, `TMkrNetwork.score`).
 
 /** For the time-aware filter: looks up all the true answers to a query among the facts of one snapshot. */
 export function indexAnswers(triples: readonly Triple[]): (query: Triple) => number[] {
@@ -170,5 +172,7 @@ export default defineRanker({
   reads: ['fact'],
   needs: ['catalogue'],
   training: { batchSize: 512, clipNorm: 1, optimizer: { name: 'adam', lr: 1e-3 } },
+  // A saved model has the tensors that it has. A job that continues it takes these options from it.
+  revisedDefaults: ({ from }) => (from ? {} : { historyFeatures: true, negatives: 2 ** 14 }),
   build,
 });

@@ -1,6 +1,8 @@
 import type { Triple } from './timeline.js';
 
 const HALF_LIFE_STEPS = 7;
+/** What a fact adds for its relation's object. It is so small that it only breaks ties. */
+const TIE_BREAK = 2 ** -330;
 
 /**
  * A baseline that predicts repeats (after arXiv 2404.16726). It ranks by earlier answers to the same query, discounted
@@ -19,13 +21,12 @@ export class RecurrenceBaseline {
       earlier.push({ object, step });
       const counts = this.#byRelation.get(relation) ?? new Float64Array(this.entities);
       this.#byRelation.set(relation, counts);
-      counts[object]++;
+      counts[object] += TIE_BREAK;
     }
   }
 
   scores({ subject, relation }: Triple, now: number): Float64Array {
-    // The relation's counts are scaled down so far that they only break ties.
-    const scores = this.#byRelation.get(relation)?.map((count) => count * 1e-100) ?? new Float64Array(this.entities);
+    const scores = this.#byRelation.get(relation)?.slice() ?? new Float64Array(this.entities);
     for (const { object, step } of this.#byQuery.get(`${subject} ${relation}`) ?? [])
       scores[object] += 2 ** ((step - now) / HALF_LIFE_STEPS);
     return scores;

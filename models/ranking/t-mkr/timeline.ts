@@ -10,6 +10,9 @@ export interface Triple {
   readonly object: number;
 }
 
+/** Asks for the object. */
+export type LinkQuery = Omit<Triple, 'object'>;
+
 /** The entities and relations that all clients share. A client's files may give their names or their indices. */
 export class GraphVocabulary {
   readonly entities: ReadonlyMap<string, number>;
@@ -73,7 +76,10 @@ export class GraphTimeline {
   /** For each distinct triple, the steps at which it occurs, in order. */
   readonly #occurrences = new Map<string, number[]>();
 
-  constructor(facts: readonly Fact[], vocabulary: GraphVocabulary) {
+  constructor(
+    facts: readonly Fact[],
+    readonly vocabulary: GraphVocabulary,
+  ) {
     for (const { time, where } of facts) if (time === undefined) throw inputError(`${where}: it has no time.`);
     this.times = [...new Set(facts.map(({ time }) => time as number))].sort((a, b) => a - b);
     const snapshots = new Map(this.times.map((time) => [time, new Map<string, Triple>()]));
