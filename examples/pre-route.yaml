@@ -1,7 +1,8 @@
 # Four sites, which mostly ask one kind of question each, learn when retrieval will do and when a whole report must be read.
-# The answering model and the teacher are scripted stand-ins. For real questions, name a file of them in data.path.
+# The answering model and the teacher are scripted stand-ins.
+# "hashed" needs no download. For real questions, leave the encoder out, and name a file of them in data.path.
 rounds: 10
 method: pre-route
-model: { teacherErrors: 0.2 }
+model: { encoder: hashed, teacherErrors: 0.2 }
 data: { generate: reports, partition: { name: column, column: site } }
 evaluate: { every: 5 }

@@ -1,33 +1,24 @@
-title: Pre-Route on LaRA, split by document, with stored answers scored by rule.
+title: Pre-Route on LaRA, cross-validated by document, with stored answers scored by rule. A "problem" below is a document.
 seeds: [1, 2, 3]
-metrics:
-  [
-    score,
-    scoreError,
-    tokens,
-    lcRate,
-    routeAccuracy,
-    probeAccuracy,
-    idealLcRate,
-    randomScore,
-    ragScore,
-    ragTokens,
-    lcScore,
-    lcTokens,
-    oracleScore,
-    oracleTokens,
-    selfRouteScore,
-    selfRouteTokens,
-  ]
+metrics: [scoreOverRandom, score, tokens]
 job:
   rounds: 8
   method: pre-route
-  model: { threshold: 0.1, hide: [task], retrieval: { chunkTokens: 600, overlap: 100, top: 5 } }
+  # Every model answered from the whole text, so the window must admit it.
+  model: { hide: [task], answerer: { window: 200000 }, retrieval: { chunkTokens: 600, overlap: 100, top: 5 } }
   clients.count: 4
   evaluate.every: 100
+  probe: { name: routing }
 cells:
-  gpt-4o-mini: { dataset: lara-gpt-4o-mini }
-  qwen2.5-7b: { dataset: lara-qwen }
+  mean of eight: { dataset: lara-mean }
+  gpt-4o-mini: { dataset: lara-full-gpt-4o-mini }
+  qwen2.5-7b: { dataset: lara-full-qwen2.5-7b-instruct }
 arms:
   pre-route: {}
-  told the task: { model.hide: [] }
+  always RAG: { probe.policy: rag }
+  always LC: { probe.policy: lc }
+  self-route: { probe.policy: selfRoute }
+  oracle: { probe.policy: oracle }
+compare:
+  - [pre-route, always RAG]
+  - [pre-route, always LC]

@@ -1,4 +1,4 @@
-title: Pre-Route on generated reports, with a scripted answerer and a scripted teacher that errs one time in five.
+title: Pre-Route with the transformer student, on generated reports, with a scripted answerer and a scripted teacher that errs one time in five.
 seeds: [1, 2, 3]
 metrics:
   [
@@ -18,6 +18,7 @@ metrics:
     bestOf8,
   ]
 job:
+  defaults: 1
   rounds: 10
   method: pre-route
   model: { name: pre-route, teacherErrors: 0.2 }

@@ -5,7 +5,7 @@ import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js'
 import type { SentenceEncoder } from '../../models/text/encoder.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
 import type { AnswerRoute } from './decision.js';
-import { countDocumentTokens, getDocumentText, type RoutingQuery } from './query.js';
+import { assertWholeText, countDocumentTokens, getDocumentText, type RoutingQuery } from './query.js';
 
 const INSTRUCTIONS =
   'Answer the question briefly, from the text alone. If the text does not say, reply only: unanswerable';
@@ -27,6 +27,7 @@ export async function selectPassages(
   { retrieval, answerer }: PreRouteOptions,
   encoder?: SentenceEncoder,
 ): Promise<string[]> {
+  assertWholeText(document);
   if (route === 'lc') return [truncateToTokens(getDocumentText(document), answerer.window)];
   const chunks = splitIntoChunks(getDocumentText(document), retrieval);
   if (retrieval.by === 'bm25') return selectTopChunks(chunks, buildBm25Index(chunks)(question), retrieval.top);

@@ -22,6 +22,8 @@ export interface StudentDecision extends RoutingDecision {
   readonly lcProbability: number;
   /** The route that the linear probe predicts before any reasoning. */
   readonly probeRoute: AnswerRoute;
+  /** The tokens that the student read. */
+  readonly routerTokens: number;
 }
 
 /** Overrules any router if the document does not fit the answering model's context window. */

@@ -1,8 +1,7 @@
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import { countRouteTokens } from './answering.js';
 import type { StudentDecision } from './decision.js';
-import { tokenizeMetadata } from './student.js';
-import type { MeasuredQuery } from './teacher-labels.js';
+import type { MeasuredQuery } from './measurement.js';
 
 const BEST_OF_COUNTS = [1, 2, 4, 8];
 const BASELINE_POLICIES = ['rag', 'lc', 'oracle', 'selfRoute'];
@@ -18,24 +17,11 @@ export const METRIC_NAMES = [
   ...BASELINE_POLICIES.flatMap((policy) => [`${policy}Score`, `${policy}Tokens`]),
 ];
 
-/** The score and the cost of the student's decision on one query, and those of the baseline policies. */
-export function computeQueryMetrics(
-  query: MeasuredQuery,
-  { route, lcProbability, probeRoute }: StudentDecision,
-  options: PreRouteOptions,
-) {
+/** The score and the cost of each baseline policy on one query. */
+export function computeBaselineMetrics(query: MeasuredQuery, options: PreRouteOptions) {
   const { scores, ideal, abstained } = query;
   const costs = countRouteTokens(query, options);
-  const idealProbability = ideal === 'lc' ? lcProbability : 1 - lcProbability;
   return {
-    score: scores[route],
-    tokens: costs[route] + tokenizeMetadata(query.metadata).length,
-    lcRate: Number(route === 'lc'),
-    routeAccuracy: Number(route === ideal),
-    probeAccuracy: Number(probeRoute === ideal),
-    idealLcRate: Number(ideal === 'lc'),
-    // The probability that at least one of `count` sampled decisions is the ideal one.
-    ...Object.fromEntries(BEST_OF_COUNTS.map((count) => [`bestOf${count}`, 1 - (1 - idealProbability) ** count])),
     ragScore: scores.rag,
     ragTokens: costs.rag,
     lcScore: scores.lc,
@@ -46,6 +32,28 @@ export function computeQueryMetrics(
       selfRouteScore: scores[abstained ? 'lc' : 'rag'],
       selfRouteTokens: costs.rag + (abstained ? costs.lc : 0),
     }),
+  };
+}
+
+/** The score and the cost of the student's decision on one query, and those of the baseline policies. */
+export function computeQueryMetrics(
+  query: MeasuredQuery,
+  { route, lcProbability, probeRoute, routerTokens }: StudentDecision,
+  options: PreRouteOptions,
+) {
+  const { scores, ideal } = query;
+  const costs = countRouteTokens(query, options);
+  const idealProbability = ideal === 'lc' ? lcProbability : 1 - lcProbability;
+  return {
+    score: scores[route],
+    tokens: costs[route] + routerTokens,
+    lcRate: Number(route === 'lc'),
+    routeAccuracy: Number(route === ideal),
+    probeAccuracy: Number(probeRoute === ideal),
+    idealLcRate: Number(ideal === 'lc'),
+    // The probability that at least one of `count` sampled decisions is the ideal one.
+    ...Object.fromEntries(BEST_OF_COUNTS.map((count) => [`bestOf${count}`, 1 - (1 - idealProbability) ** count])),
+    ...computeBaselineMetrics(query, options),
   };
 }
 

@@ -11,7 +11,16 @@ import { inputError } from '../../shared/errors.js';
 import { memoize } from '../../shared/memoize.js';
 
 export const getDocumentText = ({ text }: Paper) => (typeof text === 'string' ? text : text.join(' '));
-export const countDocumentTokens = memoize((document: Paper) => countTokens(getDocumentText(document)));
+export const countDocumentTokens = memoize(
+  (document: Paper) => document.fullLength ?? countTokens(getDocumentText(document)),
+);
+
+export function assertWholeText({ fullLength, where }: Paper): void {
+  if (fullLength !== undefined)
+    throw inputError(
+      `${where}: it has a "fullLength", so its text is only an opening. To answer from it, give the whole text instead.`,
+    );
+}
 
 /** A question, with the document that it is about. */
 export interface RoutingQuery {

@@ -4,29 +4,43 @@ import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inBatches } from '../../models/ranking/in-batches.js';
 import { InferenceStepCache } from '../../models/ranking/inference-step-cache.js';
-import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-route/options.js';
+import {
+  type PreRouteOptions,
+  preRouteSchema,
+  revisePreRouteDefaults,
+} from '../../models/ranking/pre-route/options.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../../models/ranking/ranker.js';
 import { buildBatches, Learner } from '../../models/training/learner.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { int32Rows } from '../../shared/tensor/rows.js';
-import { int32, type Tensors } from '../../shared/tensor/tensor.js';
-import { forceRagIfTooLong, ROUTES, type StudentDecision } from './decision.js';
+import { float32, int32, type Tensors } from '../../shared/tensor/tensor.js';
+import { countRouteTokens } from './answering.js';
+import { type AnswerRoute, forceRagIfTooLong, ROUTES, type RoutingDecision, type StudentDecision } from './decision.js';
+import { EncoderStudent } from './encoder-student.js';
 import { addRandomBaseline, computeQueryMetrics, METRIC_NAMES } from './evaluation.js';
+import { type MeasuredQuery, measureRoutes } from './measurement.js';
 import { buildRoutingMetadata } from './metadata.js';
-import { parseRoutingQueries, type RoutingQuery } from './query.js';
-import { formatVerdicts, type Rationale } from './rationale.js';
-import { StudentRouter } from './student.js';
-import { type MeasuredQuery, measureRoutes, sampleRationale } from './teacher-labels.js';
+import { assertWholeText, parseRoutingQueries, type RoutingQuery } from './query.js';
+import { countChoices, formatVerdicts, listRationaleSteps, type Rationale } from './rationale.js';
+import { findPassMark } from './scripted-teacher.js';
+import { computeStudentLoss, type Student, type StudentPrediction } from './student.js';
+import { sampleRationale } from './teacher-labels.js';
+import { TransformerStudent } from './transformer-student.js';
 
 // Pre-Route (arXiv 2605.10235) decides, before any retrieval, whether a question needs a whole document or only a few
-// chunks of it. The paper's student is a pretrained language model; ours is a small transformer.
+// chunks of it. The paper's student is a pretrained language model. Ours is a set of heads on a pretrained sentence
+// encoder (`EncoderStudent`), or a small transformer (`TransformerStudent`).
 //
 // 1. Score both routes on each training question, to find the ideal one (`measureRoutes`).
 // 2. Sample a teacher's rationales from the metadata alone, until one ends in that route (`sampleRationale`).
-// 3. Train the student to generate the rationale and the route (`StudentRouter.loss`).
-// 4. To serve, take the student's decision, and run only that route (`decide`, below, and `routeQuestions`).
+// 3. Train the student to give the rationale and the route (`computeStudentLoss`).
+// 4. To serve, take the student's decision, and run only that route (`chooseRoute`, below, and `routeQuestions`).
+//
+// Covey adds a prediction of how much better the whole document scores, and decides by that.
 
+/** `gain.price` is for this many tokens. */
+const PRICE_TOKENS = 100_000;
 const INFERENCE_BATCH_SIZE = 32;
 
 export interface PreRouteModel extends RankerModel {
@@ -34,8 +48,32 @@ export interface PreRouteModel extends RankerModel {
   decide(compute: Compute, weights: Tensors, queries: readonly RoutingQuery[]): Promise<StudentDecision[]>;
 }
 
+/** Takes the whole document if its expected gain covers its cost or, with no `gain`, if it is likely enough to be better. */
+export function chooseRoute(
+  query: RoutingQuery,
+  { lcProbability, gain, verdicts }: StudentPrediction,
+  options: PreRouteOptions,
+): RoutingDecision {
+  const explain = (route: AnswerRoute) => formatVerdicts(verdicts[ROUTES.indexOf(route)], listRationaleSteps(options));
+  if (!options.gain || gain === undefined) {
+    const route = lcProbability > options.threshold ? 'lc' : 'rag';
+    const reason = `The router gives the whole text a chance of ${lcProbability.toFixed(2)} to do better.`;
+    return { route, reason: explain(route) || reason };
+  }
+  const { rag, lc } = countRouteTokens(query, options);
+  const route = gain > options.gain.margin + (options.gain.price * (lc - rag)) / PRICE_TOKENS ? 'lc' : 'rag';
+  const estimate = `The whole text should change the score by ${gain.toFixed(2)}, for ${lc - rag} more tokens.`;
+  return { route, reason: `${explain(route)} ${estimate}`.trim() };
+}
+
+function createStudent(options: PreRouteOptions, { text }: LoadedRankerAssets): Student {
+  if (options.student !== 'encoder') return new TransformerStudent(options);
+  if (!text) throw inputError('model.student: the model in model.from has no encoder. Leave one of the two out.');
+  return new EncoderStudent(options, text);
+}
+
 function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteModel {
-  const student = new StudentRouter(options);
+  const student = createStudent(options, assets);
   const stepCache = new InferenceStepCache();
 
   // These are cached by record, so that a language model is asked about each only once, even if an app's data grows.
@@ -52,16 +90,23 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
     return measuredQueries;
   }
 
-  /** The training queries for which the teacher found a rationale. */
+  const encodeRationale = ({ verdicts, route }: Rationale) => [
+    ...(options.rationales ? verdicts : []),
+    ROUTES.indexOf(route),
+  ];
+
+  /** The training queries for which the teacher found a rationale or, if the student predicts the gain, all of them. */
   async function buildExamples(data: RankingExamples) {
+    const queries = await measureAll(data.train, data);
+    const passMark = findPassMark(queries);
     const examples = [];
-    for (const query of await measureAll(data.train, data)) {
+    for (const query of queries) {
       if (!rationaleCache.has(query.search)) {
         const random = new SeededRandom(query.question, query.document.id);
-        rationaleCache.set(query.search, await sampleRationale(query, options, random, assets.chat));
+        rationaleCache.set(query.search, await sampleRationale({ ...query, passMark }, options, random, assets.chat));
       }
       const rationale = rationaleCache.get(query.search);
-      if (rationale) examples.push({ ...query, codes: student.encodeRationale(rationale) });
+      if (rationale || options.gain) examples.push({ ...query, codes: rationale && encodeRationale(rationale) });
     }
     return examples;
   }
@@ -71,13 +116,10 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
     const decisions: StudentDecision[] = [];
     for (const batch of inBatches(queries, INFERENCE_BATCH_SIZE)) {
       const metadata = batch.map((query) => buildRoutingMetadata(query, options));
-      for (const [i, { lcProbability, probeRoute, verdicts }] of (await student.decide(run, metadata)).entries()) {
-        const route = lcProbability > options.threshold ? 'lc' : 'rag';
-        const reason =
-          formatVerdicts(verdicts[ROUTES.indexOf(route)]) ||
-          `The router gives the whole text a chance of ${lcProbability.toFixed(2)} to do better.`;
-        const decision = forceRagIfTooLong(batch[i], options) ?? { route, reason };
-        decisions.push({ ...decision, lcProbability, probeRoute });
+      for (const [i, prediction] of (await student.predict(run, metadata)).entries()) {
+        const { lcProbability, probeRoute } = prediction;
+        const decision = forceRagIfTooLong(batch[i], options) ?? chooseRoute(batch[i], prediction, options);
+        decisions.push({ ...decision, lcProbability, probeRoute, routerTokens: student.countTokens(metadata[i]) });
       }
     }
     return decisions;
@@ -91,7 +133,8 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
     errors: ['score'],
     figures: addRandomBaseline,
     check({ all }) {
-      for (const { search } of parseRoutingQueries(all, all)) {
+      for (const { search, document } of parseRoutingQueries(all, all)) {
+        if (!search.scores) assertWholeText(document);
         if (!search.scores && (search.answer === undefined || !assets.chat))
           throw inputError(
             `${search.where}: it needs the "scores" of both routes, or else an "answer" and a language model at this site.`,
@@ -101,15 +144,20 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
 
     async fit(compute, data, fitOptions) {
       const examples = await buildExamples(data);
-      const buildBatch = (batch: typeof examples) => ({
-        ...student.pack(batch.map(({ metadata }) => metadata)),
-        ids: int32Rows(batch.map(({ codes }) => [codes])),
+      const noCodes = countChoices(options).fill(0);
+      const buildBatch = async (batch: typeof examples) => ({
+        ...(await student.pack(batch.map(({ metadata }) => metadata))),
+        ids: int32Rows(batch.map(({ codes = noCodes }) => [codes])),
         ideal: int32(batch.map(({ ideal }) => ROUTES.indexOf(ideal))),
+        ...(options.gain && {
+          gain: float32(batch.map(({ scores }) => scores.lc - scores.rag)),
+          hasRationale: float32(batch.map(({ codes }) => Number(codes !== undefined))),
+        }),
       });
       const learner = await Learner.load(compute, student.tensors, fitOptions);
       const result = await learner.train({
         batches: buildBatches(examples, fitOptions, buildBatch),
-        loss: (batch, pass) => student.loss(batch, student.encodePrompts(batch, pass), pass),
+        loss: (batch, pass) => computeStudentLoss(student, batch, pass),
         cacheKey: student,
       });
       return { ...result, size: examples.length };
@@ -139,7 +187,8 @@ export default defineRanker({
   options: preRouteSchema,
   reads: ['search', 'paper'],
   needs: [],
-  readsText: ({ retrieval }) => retrieval.by === 'encoder',
+  readsText: ({ student, retrieval }) => student === 'encoder' || retrieval.by === 'encoder',
+  revisedDefaults: revisePreRouteDefaults,
   training: { batchSize: 16, clipNorm: 1, optimizer: { name: 'adamw', lr: 1e-3 } },
   build,
 });

@@ -1,10 +1,17 @@
 import { buildChatMessages } from '../../models/chat.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import { type AnswerRoute, ROUTES } from './decision.js';
 import type { RoutingMetadata } from './metadata.js';
 
+export interface RationaleStep {
+  readonly label: string;
+  readonly asks: string;
+  /** Each verdict's name, and its sentence in a decision's `reason`. */
+  readonly verdicts: Readonly<Record<string, string>>;
+}
+
 /** The six steps of a router's reasoning. Each starts with one of a few verdicts, which is what the student learns. */
-export const RATIONALE_STEPS = [
+const RATIONALE_STEPS: readonly RationaleStep[] = [
   {
     label: 'TASK',
     asks: 'What kind of task and document is this?',
@@ -40,7 +47,20 @@ export const RATIONALE_STEPS = [
     asks: 'Is the expected gain from the whole text worth its cost?',
     verdicts: { no: 'Reading it all is not worth the cost.', yes: 'Reading it all is worth the cost.' },
   },
-] as const;
+];
+
+/** A stored transformer has no output for a fifth kind of task, so only the encoder student's guideline has one. */
+export function listRationaleSteps({ student }: Pick<PreRouteOptions, 'student'>): readonly RationaleStep[] {
+  if (student !== 'encoder') return RATIONALE_STEPS;
+  const [task, ...others] = RATIONALE_STEPS;
+  return [{ ...task, verdicts: { ...task.verdicts, unanswerable: 'The document may not answer it.' } }, ...others];
+}
+
+/** How many choices a student has at each step that it learns. The last step is the route. */
+export const countChoices = (options: PreRouteOptions): number[] => [
+  ...(options.rationales ? listRationaleSteps(options).map(({ verdicts }) => Object.keys(verdicts).length) : []),
+  ROUTES.length,
+];
 
 export interface Rationale {
   /** For each step, the index of its verdict. */
@@ -48,21 +68,22 @@ export interface Rationale {
   readonly route: AnswerRoute;
 }
 
-export const formatVerdicts = (verdicts: readonly number[]) =>
-  verdicts.map((verdict, step) => Object.values(RATIONALE_STEPS[step].verdicts)[verdict]).join(' ');
+export const formatVerdicts = (verdicts: readonly number[], steps: readonly RationaleStep[]) =>
+  verdicts.map((verdict, step) => Object.values(steps[step].verdicts)[verdict]).join(' ');
 
 export const DECISION_LABEL = 'DECISION:';
 
-const INSTRUCTIONS = [
-  'A question about a document can be answered from a few retrieved chunks (RAG, cheap) or from the whole text (LC, costly). Choose from the metadata alone.',
-  'Write one line for each step: its label, one of its verdicts, and a few words on why.',
-  ...RATIONALE_STEPS.map(({ label, asks, verdicts }) => `${label}: ${Object.keys(verdicts).join(' or ')}. ${asks}`),
-  'Then check that your verdicts agree with each other, and apply these rules. If the document does not fit, take RAG. If quality looks equal, take RAG. Take LC only if retrieval would miss evidence.',
-  `End with the line "${DECISION_LABEL} RAG" or "${DECISION_LABEL} LC".`,
-].join('\n');
+const writeInstructions = (steps: readonly RationaleStep[]) =>
+  [
+    'A question about a document can be answered from a few retrieved chunks (RAG, cheap) or from the whole text (LC, costly). Choose from the metadata alone.',
+    'Write one line for each step: its label, one of its verdicts, and a few words on why.',
+    ...steps.map(({ label, asks, verdicts }) => `${label}: ${Object.keys(verdicts).join(' or ')}. ${asks}`),
+    'Then check that your verdicts agree with each other, and apply these rules. If the document does not fit, take RAG. If quality looks equal, take RAG. Take LC only if retrieval would miss evidence.',
+    `End with the line "${DECISION_LABEL} RAG" or "${DECISION_LABEL} LC".`,
+  ].join('\n');
 
-export const buildRoutingPrompt = (metadata: RoutingMetadata) =>
-  buildChatMessages(INSTRUCTIONS, JSON.stringify(metadata, null, 1));
+export const buildRoutingPrompt = (metadata: RoutingMetadata, steps = RATIONALE_STEPS) =>
+  buildChatMessages(writeInstructions(steps), JSON.stringify(metadata, null, 1));
 
 /** The first word on the last line that starts with `label:`, ignoring case and Markdown. Empty if there is none. */
 function readWordAfterLabel(label: string, reply: string): string {
@@ -71,43 +92,10 @@ function readWordAfterLabel(label: string, reply: string): string {
 }
 
 /** Parses a language model's reply. The verdicts and the route are each undefined if they are malformed. */
-export function parseRationale(reply: string): Partial<Rationale> {
-  const verdicts = RATIONALE_STEPS.map((step) =>
-    Object.keys(step.verdicts).indexOf(readWordAfterLabel(step.label, reply)),
-  );
+export function parseRationale(reply: string, steps = RATIONALE_STEPS): Partial<Rationale> {
+  const verdicts = steps.map((step) => Object.keys(step.verdicts).indexOf(readWordAfterLabel(step.label, reply)));
   return {
     verdicts: verdicts.includes(-1) ? undefined : verdicts,
     route: ROUTES.find((route) => route === readWordAfterLabel('DECISION', reply)),
   };
-}
-
-/** The signs of each verdict of the TASK step. The last match wins, and the first pattern matches anything. */
-const TASK_PATTERNS = [
-  /(?:)/,
-  /compar|differ|versus|\bvs\b|\bthan\b|between/i,
-  /how many|count|number|total|summar|overall/i,
-  /\bwhy\b|explain|how (?:does|do|did|would)|calculate/i,
-];
-
-/**
- * The teacher at a site that has no language model. It does not reason: it is told the ideal route, and writes verdicts
- * that fit it. With probability `errorRate` it argues for the other route.
- */
-export function writeScriptedRationale(
-  { question = '', length = 0, answerer }: RoutingMetadata,
-  ideal: AnswerRoute,
-  errorRate: number,
-  random: SeededRandom,
-): Rationale {
-  const errs = random.uniform() < errorRate;
-  const useLongContext = Number((ideal === 'lc') !== errs);
-  const verdicts = {
-    TASK: TASK_PATTERNS.findLastIndex((pattern) => pattern.test(question)),
-    EVIDENCE: useLongContext,
-    FITS: Number(length > answerer.window),
-    RETRIEVAL: useLongContext,
-    COPES: Number(length > answerer.window / 2),
-    WORTH: useLongContext,
-  };
-  return { verdicts: RATIONALE_STEPS.map(({ label }) => verdicts[label]), route: ROUTES[useLongContext] };
 }

@@ -10,7 +10,7 @@ import { forceRagIfTooLong, type RoutingDecision } from './decision.js';
 import { buildRoutingMetadata } from './metadata.js';
 import { parseRoutingQueries, type RoutingQuery } from './query.js';
 import type { PreRouteModel } from './ranker.js';
-import { buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
+import { buildRoutingPrompt, DECISION_LABEL, listRationaleSteps, parseRationale } from './rationale.js';
 
 /** A decision, with the passages or the answer if `until` asks for them. */
 export interface Routed extends RoutingDecision {
@@ -37,7 +37,7 @@ export async function askLlmRouter(
   options: PreRouteOptions,
   maxTokens = MAX_RATIONALE_TOKENS,
 ): Promise<RoutingDecision> {
-  const prompt = buildRoutingPrompt(buildRoutingMetadata(query, options));
+  const prompt = buildRoutingPrompt(buildRoutingMetadata(query, options), listRationaleSteps(options));
   const reply = await chat.reply(prompt, { maxTokens, temperature: 0, seed: 1 });
   const reason = reply.split(new RegExp(`\\W*${DECISION_LABEL}`, 'i'))[0].trim();
   const weights = await chat.weigh?.(prompt, `${reason}\n${DECISION_LABEL}`, [' RAG', ' LC']);
@@ -88,7 +88,7 @@ export async function routeQuestions(
   async function selfRoute(query: RoutingQuery): Promise<Routed> {
     const reason = 'The model could answer from the retrieved chunks.';
     const ragResult = await runRoute(query, { route: 'rag', reason }, 'answer');
-    if (isAbstention(ragResult.answer as string))
+    if (isAbstention(ragResult.answer as string, options))
       return runRoute(query, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
     return until === 'answer' ? ragResult : runRoute(query, ragResult);
   }

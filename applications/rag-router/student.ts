@@ -1,118 +1,51 @@
-import { splitWords } from '../../datasets/word-hashing.js';
-import { crossEntropy } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { bindLayers, collectParameterSpecs, type ParameterSpecs, type Pass } from '../../models/nn/layer.js';
-import { dropout, embedding, linear } from '../../models/nn/layers.js';
-import { DecoderState, padLeft } from '../../models/ranking/generative/decoder-state.js';
-import { SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
-import { buildTrie } from '../../models/ranking/generative/trie.js';
+import type { ParameterSpecs, Pass } from '../../models/nn/layer.js';
 import type { RunStep } from '../../models/ranking/inference-step-cache.js';
-import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
-import { range, total } from '../../shared/math.js';
-import { hashText } from '../../shared/random/seeded.js';
-import { ROUTES } from './decision.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import type { AnswerRoute } from './decision.js';
 import type { RoutingMetadata } from './metadata.js';
-import { RATIONALE_STEPS, type Rationale } from './rationale.js';
 
-/** With the 7 tokens that the student generates, a sequence has at most 64. */
-const PROMPT_TOKENS = 57;
-const HASH_BUCKETS = 2048;
-const BEAMS = 16;
-const MAX_WORDS = { title: 6, snippet: 10, question: 36 };
+export interface StudentPrediction {
+  /** The probability that the whole document scores better. */
+  readonly lcProbability: number;
+  /** The route that a linear probe predicts before any reasoning. */
+  readonly probeRoute: AnswerRoute;
+  /** For each route, the likeliest verdicts that end in it. */
+  readonly verdicts: readonly (readonly number[])[];
+  /** Under the `gain` option: the expected score of the whole document, less that of retrieval. */
+  readonly gain?: number;
+}
 
-/** Turns metadata into hashed word tokens. The last token is always the same, and marks the end of the prompt. */
-export function tokenizeMetadata({ task, type, length, answerer, ...texts }: RoutingMetadata): number[] {
-  const sizes =
-    length === undefined
-      ? []
-      : [`length ${Math.round(2 * Math.log2(1 + length))}`, `fits ${length <= answerer.window}`];
-  const words = (['title', 'snippet', 'question'] as const).flatMap((field) =>
-    splitWords((texts[field] ?? '').toLowerCase())
-      .slice(0, MAX_WORDS[field])
-      .map((word) => `${field} ${word.replace(/\d+/g, '0')}`),
-  );
-  return [`task ${task}`, `type ${type}`, ...sizes, ...words, 'end'].map((word) => hashText(word) % HASH_BUCKETS);
+/** One value for each example. [batch] */
+export interface StudentOutputs {
+  /** The cross-entropy of the verdicts and the route. */
+  readonly rationaleLoss: Tensor;
+  /** The probe's cross-entropy. Its gradient reaches nothing else. */
+  readonly probeLoss: Tensor;
+  readonly gain?: Tensor;
+}
+
+/** The router that the clients train. */
+export interface Student {
+  readonly tensors: ParameterSpecs;
+  /** The tokens that it reads for one decision. */
+  countTokens(metadata: RoutingMetadata): number;
+  pack(metadata: readonly RoutingMetadata[]): Tensors | Promise<Tensors>;
+  /** `batch` has what `pack` gives, the rationale's `ids` [batch, 1, steps + 1], and the `ideal` route. */
+  forward(batch: Traced, pass: Pass): StudentOutputs;
+  predict(run: RunStep, metadata: readonly RoutingMetadata[]): Promise<StudentPrediction[]>;
+  /** A term that is added to the mean loss. */
+  penalty?(pass: Pass): Tensor;
 }
 
 /**
- * A small word-level transformer that generates a verdict for each step, and then a route. That sequence has the form
- * of a semantic ID, so it uses the recommenders' decoder and beam search.
+ * A student that predicts the gain also learns from the questions for which no rationale was kept. Without them, its
+ * gains would be those of the questions that the teacher finds easy.
  */
-export class StudentRouter {
-  readonly idDecoder: SemanticIdDecoder;
-  readonly tensors: ParameterSpecs;
-  readonly #layers;
-  readonly #trie;
-
-  constructor(private readonly options: PreRouteOptions) {
-    const codesPerLevel = [
-      ...(options.rationales ? RATIONALE_STEPS.map(({ verdicts }) => Object.keys(verdicts).length) : []),
-      ROUTES.length,
-    ];
-    const shape = { levels: codesPerLevel.length, codes: Math.max(...codesPerLevel) };
-    this.idDecoder = new SemanticIdDecoder(options, shape, PROMPT_TOKENS + shape.levels);
-    this.#layers = {
-      words: embedding(HASH_BUCKETS, options.width, { deviation: 0.02 }),
-      dropout: dropout(options.dropout),
-      probe: linear(options.width, ROUTES.length),
-    };
-    this.tensors = { ...this.idDecoder.decoder.tensors, ...collectParameterSpecs(this.#layers) };
-    const allRationales = codesPerLevel.reduce<number[][]>(
-      (prefixes, count) => prefixes.flatMap((codes) => range(count).map((code) => [...codes, code])),
-      [[]],
-    );
-    this.#trie = buildTrie(allRationales.entries());
-  }
-
-  encodeRationale({ verdicts, route }: Rationale): number[] {
-    return [...(this.options.rationales ? verdicts : []), ROUTES.indexOf(route)];
-  }
-
-  pack(metadata: readonly RoutingMetadata[]) {
-    return padLeft(metadata.map(tokenizeMetadata), PROMPT_TOKENS);
-  }
-
-  /** Returns the decoder's `context` after the prompt, all its tokens' `states`, and the linear probe's route logits. */
-  encodePrompts({ tokens, visible }: Traced, pass: Pass) {
-    const applyLayer = bindLayers(this.#layers, pass);
-    const decoderState = new DecoderState(this.idDecoder.decoder, pass);
-    const states = decoderState.append(applyLayer('dropout', applyLayer('words', tokens)), visible);
-    const last = states.slice(1, PROMPT_TOKENS - 1, PROMPT_TOKENS).reshape([tokens.shape[0], -1]);
-    return { states, context: { ...decoderState.cache, last }, probe: applyLayer('probe', last.stopGradient()) };
-  }
-
-  /**
-   * The cross-entropy of the rationale `ids` [batch, 1, levels], but not of the prompt, plus the probe's cross-entropy
-   * on the `ideal` route. The probe's gradient does not reach the transformer.
-   */
-  loss({ ids, ideal }: Traced, { context, probe }: ReturnType<StudentRouter['encodePrompts']>, pass: Pass): Tensor {
-    return crossEntropy(probe, ideal)
-      .sub(this.idDecoder.scoreIds(context, ids, pass).sum({ axis: [1, 2] }))
-      .mean();
-  }
-
-  /**
-   * `lcProbability` is the fraction of the beams' probability that ends in `lc`. `verdicts` has the likeliest rationale
-   * for each route.
-   */
-  async decide(run: RunStep, metadata: readonly RoutingMetadata[]) {
-    const { probeRoutes, ...context } = await run('prompt', this.pack(metadata), (batch, pass) => {
-      const encoded = this.encodePrompts(batch, pass);
-      return { ...encoded.context, probeRoutes: encoded.probe.argmax() };
-    });
-    const constraints = metadata.map(() => ({ tries: [this.#trie] }));
-    const results = await this.idDecoder.beamSearch(run, context, constraints, BEAMS);
-    return results.map(({ hits }, i) => {
-      const byRoute = ROUTES.map((_, route) => hits.filter(({ codes }) => codes.at(-1) === route));
-      const [rag, lc] = byRoute.map((routeHits) =>
-        total(routeHits.map(({ score }) => Math.exp(score - hits[0].score))),
-      );
-      return {
-        lcProbability: lc / (rag + lc),
-        probeRoute: ROUTES[probeRoutes.data[i]],
-        verdicts: byRoute.map(([best]) => best?.codes.slice(0, -1) ?? []),
-      };
-    });
-  }
+export function computeStudentLoss(student: Student, batch: Traced, pass: Pass): Tensor {
+  const { rationaleLoss, probeLoss, gain } = student.forward(batch, pass);
+  const losses = gain ? rationaleLoss.mul(batch.hasRationale).add(gain.sub(batch.gain).square()) : rationaleLoss;
+  const loss = probeLoss.add(losses).mean();
+  return student.penalty ? loss.add(student.penalty(pass)) : loss;
 }

@@ -1,69 +1,25 @@
 import type { ChatModel } from '../../models/chat.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
-import type { LoadedRankerAssets } from '../../models/ranking/ranker.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { isAbstention, scoreAnswer } from './answer-scoring.js';
-import { generateAnswer, selectPassages } from './answering.js';
-import { type AnswerRoute, chooseIdealRoute, ROUTES } from './decision.js';
-import { buildRoutingMetadata, type RoutingMetadata } from './metadata.js';
-import type { RoutingQuery } from './query.js';
-import { buildRoutingPrompt, parseRationale, type Rationale, writeScriptedRationale } from './rationale.js';
+import { buildRoutingPrompt, listRationaleSteps, parseRationale, type Rationale } from './rationale.js';
+import { type TeachingQuery, writeScriptedRationale } from './scripted-teacher.js';
 
 export const TEACHER_SAMPLING = { maxTokens: 256, temperature: 0.7 };
 
-/** A query on which both routes have been scored. */
-export interface MeasuredQuery extends RoutingQuery {
-  readonly metadata: RoutingMetadata;
-  readonly scores: Readonly<Record<AnswerRoute, number>>;
-  readonly ideal: AnswerRoute;
-  /** Whether the answer from retrieval said that it could not tell. */
-  readonly abstained?: boolean;
-}
-
-/** Has the site's language model answer by both routes, and scores the answers against the record's `answer`. */
-async function answerBothWays(query: RoutingQuery, options: PreRouteOptions, { chat, text }: LoadedRankerAssets) {
-  const { search, question } = query;
-  const answers = [];
-  for (const route of ROUTES) {
-    const passages = await selectPassages(route, query, options, text);
-    answers.push(await generateAnswer(chat as ChatModel, passages, question));
-  }
-  const [rag, lc] = answers.map((answer) => scoreAnswer(answer, search.answer as string, question));
-  return { scores: { rag, lc }, abstained: isAbstention(answers[0]) };
-}
-
-/** Finds a query's ideal route, from the record's own `scores` if it has them. */
-export async function measureRoutes(
-  query: RoutingQuery,
-  options: PreRouteOptions,
-  assets: LoadedRankerAssets,
-): Promise<MeasuredQuery> {
-  const { search } = query;
-  const { scores, abstained } = search.scores
-    ? { scores: search.scores, abstained: search.abstains }
-    : await answerBothWays(query, options, assets);
-  return {
-    ...query,
-    metadata: buildRoutingMetadata(query, options),
-    scores,
-    ideal: chooseIdealRoute(scores),
-    abstained,
-  };
-}
-
 /** Rejection sampling: the teacher's first rationale that is well formed and ends in the ideal route, if any. */
 export async function sampleRationale(
-  { metadata, ideal }: Pick<MeasuredQuery, 'metadata' | 'ideal'>,
+  query: TeachingQuery,
   options: PreRouteOptions,
   random: SeededRandom,
   chat?: ChatModel,
 ): Promise<Rationale | undefined> {
+  const steps = listRationaleSteps(options);
+  const ask = (teacher: ChatModel) =>
+    teacher.reply(buildRoutingPrompt(query.metadata, steps), { ...TEACHER_SAMPLING, seed: random.below(2 ** 31) });
   for (let sample = 0; sample < options.samples; sample++) {
     const { verdicts, route } = chat
-      ? parseRationale(
-          await chat.reply(buildRoutingPrompt(metadata), { ...TEACHER_SAMPLING, seed: random.below(2 ** 31) }),
-        )
-      : writeScriptedRationale(metadata, ideal, options.teacherErrors, random);
-    if (verdicts && route && (route === ideal || !options.rejection)) return { verdicts, route };
+      ? parseRationale(await ask(chat), steps)
+      : writeScriptedRationale(query, options, random);
+    if (verdicts && route && (route === query.ideal || !options.rejection)) return { verdicts, route };
   }
 }

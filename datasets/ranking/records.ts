@@ -56,6 +56,8 @@ const paper = z.object({
   text: z.union([z.string(), z.array(z.string())]),
   /** The kind of document, which Pre-Route's router reads. */
   type: z.string().optional(),
+  /** For that router: the whole document's length in tokens, if `text` is only its opening. */
+  fullLength: z.int().nonnegative().optional(),
   /** The facet of each sentence. */
   facets: z.array(facet.nullable()).optional(),
   collection,

@@ -22,6 +22,7 @@ import { loadPopulation } from '../../simulations/client-datasets.js';
 import { attackSchema, runAttributeInference } from './attribute-inference.js';
 import { classScoresSchema, probeClassScores } from './class-scores.js';
 import { type ProblemScores, problemsSchema, scoreProblems } from './problem-scores.js';
+import { crossValidateRouter, routingProbeSchema } from './router-cross-validation.js';
 import { resolveTrialJob } from './verifiers/index.js';
 
 // A probe is a measurement that a run does not report itself, such as a model's latency or an attack's success.
@@ -50,6 +51,7 @@ export const probeSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('length'), trained }),
   z.strictObject({ name: z.literal('latency'), trained, queries: count }),
   classScoresSchema,
+  routingProbeSchema,
   attackSchema.extend({ trained }),
   problemsSchema.extend({ trained }),
 ]);
@@ -162,6 +164,7 @@ export async function runProbe(
   if (probe.name === 'attack') return runAttributeInference(probe, job, probe.trained ? folder : undefined);
   if (probe.name === 'problems') return scoreProblems(probe, job, verifier, probe.trained ? folder : undefined);
   if (probe.name === 'classes') return probeClassScores(job, folder, probe.rareBelow);
+  if (probe.name === 'routing') return crossValidateRouter(probe, job);
   if (probe.name === 'latency') return probeLatency(job, folder, probe.queries);
   const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', TextRows>;
   if (probe.name === 'length') return probeLengthBaseline(train, test);

@@ -1,12 +1,13 @@
 import { describe, expect, test, vi } from 'vitest';
 import { scoreAnswer } from '../../applications/rag-router/answer-scoring.js';
 import { chooseIdealRoute } from '../../applications/rag-router/decision.js';
+import { measureRoutes } from '../../applications/rag-router/measurement.js';
 import { buildRoutingMetadata } from '../../applications/rag-router/metadata.js';
 import { parseRoutingQueries } from '../../applications/rag-router/query.js';
 import { buildRoutingPrompt, parseRationale } from '../../applications/rag-router/rationale.js';
 import { routeQuestions, routingSchema } from '../../applications/rag-router/routing.js';
-import { StudentRouter, tokenizeMetadata } from '../../applications/rag-router/student.js';
-import { measureRoutes, sampleRationale } from '../../applications/rag-router/teacher-labels.js';
+import { sampleRationale } from '../../applications/rag-router/teacher-labels.js';
+import { TransformerStudent, tokenizeMetadata } from '../../applications/rag-router/transformer-student.js';
 import { countTokens, splitIntoChunks } from '../../datasets/ranking/text-chunks.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { Pass } from '../../models/nn/layer.js';
@@ -98,7 +99,7 @@ describe('rejection sampling', () => {
 });
 
 test('the loss has no gradient at the places that would predict the prompt', async () => {
-  const student = new StudentRouter(options);
+  const student = new TransformerStudent(options);
   const batch = {
     ...student.pack([buildRoutingMetadata(buildQuery(), options)]),
     ids: int32([1, 0, 1, 0, 1, 0, 1], [1, 1, 7]),
@@ -106,7 +107,8 @@ test('the loss has no gradient at the places that would predict the prompt', asy
   };
   const { gradient } = await computed(weights, batch, (given, trace) => {
     const read = student.encodePrompts(given, new Pass(trace));
-    return gradients(student.loss(given, read, new Pass(trace)), { gradient: read.states });
+    const { rationaleLoss, probeLoss } = student.forward(given, new Pass(trace), read);
+    return gradients(rationaleLoss.add(probeLoss).mean(), { gradient: read.states });
   });
   expect(gradient.data.slice(0, -8).some(Boolean)).toBe(false);
   expect(gradient.data.slice(-8).every(Boolean)).toBe(true);

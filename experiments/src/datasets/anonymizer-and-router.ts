@@ -1,8 +1,5 @@
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answer-scoring.js';
 import { toJsonLines } from '../../../datasets/formats/json.js';
-import { readAllText } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';
 import { readJsonEntries, readJsonValues } from '../../../datasets/ranking/file-reading.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
@@ -64,49 +61,4 @@ export async function convertSyntheticReddit(source: string): Promise<DatasetFil
       ),
     ),
   };
-}
-
-interface LaraPrediction {
-  readonly file: string;
-  readonly question: string;
-  /** False where the model gave none. */
-  readonly prediction: string | false;
-  readonly ground_truth: string;
-}
-
-/** LaRA's questions, with one model's stored answers on both routes scored by Pre-Route's own rule. */
-export async function convertLara(source: string, answerer: string): Promise<DatasetFiles> {
-  const folder = join(source, 'lara');
-  const documents = new Map<string, object>();
-  const questions: object[] = [];
-  for (const name of (await readdir(join(folder, 'query'))).sort()) {
-    const [length, type, task] = name.replace(/\..*/, '').split('_');
-    const readPredictions = (route: string) =>
-      readValues<LaraPrediction>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
-    const ragPredictions = await readPredictions('rag');
-    const files = await readdir(join(folder, length, type));
-    for (const { file, question, prediction, ground_truth: truth } of await readPredictions('full')) {
-      const id = `${length}/${file}`;
-      const ragPrediction = ragPredictions.find((each) => each.file === file && each.question === question);
-      if (!ragPrediction?.prediction || !prediction) continue;
-      const path = join(folder, length, type, files.includes(file) ? file : `${file}.gz`);
-      if (!documents.has(id))
-        documents.set(id, {
-          id,
-          type,
-          title: file.replace(/\.\w+$/, ''),
-          text: await readAllText(await openFile(path)),
-        });
-      const [rag, lc] = [ragPrediction.prediction, prediction].map((answer) => scoreAnswer(answer, truth, question));
-      questions.push({
-        question,
-        document: id,
-        task,
-        scores: { rag, lc },
-        abstains: isAbstention(ragPrediction.prediction),
-        split: assignSplit(id, 0.35),
-      });
-    }
-  }
-  return { 'train.jsonl': toJsonLines([...documents.values(), ...questions]) };
 }

@@ -6,9 +6,10 @@ import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { range } from '../../../shared/math.js';
 import { writeFiles } from '../../../shared/node/files.js';
 import { compareNames } from '../../../shared/objects.js';
-import { convertLara, convertSyntheticReddit, convertSynthPai } from './anonymizer-and-router.js';
+import { convertSyntheticReddit, convertSynthPai } from './anonymizer-and-router.js';
 import type { DatasetFiles } from './files.js';
 import { convertFashionFeatures } from './image-features.js';
+import { LARA_CONVERTERS } from './lara.js';
 import { convertPandaLm, convertQaFeedback, convertReviewOpenings, convertSentimentPairs } from './preferences.js';
 import { convertBingNews, convertMovieLens, convertSciFactAndCora } from './ranking.js';
 import {
@@ -80,8 +81,7 @@ const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
   'beauty-subset': convertBeautySubset,
   'synthpai-posts': convertSynthPai,
   'reddit-posts': convertSyntheticReddit,
-  'lara-gpt-4o-mini': (source) => convertLara(source, 'gpt-4o-mini'),
-  'lara-qwen': (source) => convertLara(source, 'qwen2.5-7b-instruct'),
+  ...LARA_CONVERTERS,
   'esci-searches': convertEsciSearches,
   'esci-demands': convertEsciDemands,
 };
