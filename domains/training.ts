@@ -20,6 +20,10 @@ export function fitLocal(
   return getModelAdapter(model).fit(compute, model, data.train, options, { setup, round });
 }
 
+/** The weights from which a model of any kind starts: its checkpoint's, or else those that the job's seed gives. */
+export const getStartingWeights = async (job: Setup['job'], model: Domain['model']): Promise<Tensors> =>
+  getModelAdapter(model).initialWeights(job, model);
+
 /** For a language model, accuracy and loss are per token, and for a reward model per pair. A ranking model has neither. */
 export const score = (
   compute: Compute,

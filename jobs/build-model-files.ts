@@ -13,7 +13,7 @@ export const encodeModel = (trained: TrainedWeights, setup: AnySetup): Uint8Arra
 
 function encodeFiles(model: Domain['model'], trained: TrainedWeights, setup: AnySetup): ModelFiles {
   const folder = getModelAdapter(model).encodeFolder?.(model, trained.weights, setup);
-  return folder ?? { [MODEL_FILE]: encodeModel(trained, setup) };
+  return folder ?? { [MODEL_FILE]: encodeModel(trained, { ...setup, model }) };
 }
 
 /** The files of the model of a client in `group`. */

@@ -89,7 +89,7 @@ export {
 export { type ClassifierFitOptions, fitClassifier } from '../domains/classification/training.js';
 export { clientEvaluation, personalEvaluation, sharedEvaluation } from '../domains/evaluation.js';
 export { createEvaluation, type ScoreFormat } from '../domains/evaluation-task.js';
-export { checkSupervisedData, createTrialSampler, fitLocal, score } from '../domains/training.js';
+export { checkSupervisedData, createTrialSampler, fitLocal, getStartingWeights, score } from '../domains/training.js';
 export { omitFrozen } from '../models/training/freeze.js';
 export type { FitResult } from '../models/training/learner.js';
 export { applyLrSchedule } from '../models/training/settings.js';

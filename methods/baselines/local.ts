@@ -1,11 +1,14 @@
+import type { Layer } from '../../models/index.js';
 import {
   type Client,
   checkSupervisedData,
+  clientEvaluation,
   createLabelSkewControls,
   type Domain,
   defineMethod,
   type FitResult,
   fitLocal,
+  getStartingWeights,
   labelSkewOptions,
   metric,
   personalEvaluation,
@@ -21,10 +24,17 @@ export default defineMethod({
   summary: 'The lower bound: each client trains alone, and only its scores leave it.',
   trains: 'any',
   options: labelSkewOptions,
+  mixesModels: true,
 
   create(setup) {
-    const getSkewControls = createLabelSkewControls(setup.options, setup);
-    const evaluation = personalEvaluation(setup.model, {}, (_, clientState: LocalClientState) => clientState.weights);
+    const { job, options, schema, groups } = setup;
+    // Building the controls now refuses options that do not suit a model before round 1.
+    for (const model of groups.size > 0 ? groups.values() : [setup.model])
+      createLabelSkewControls(options, { model, schema });
+    const evaluation =
+      groups.size > 0
+        ? clientEvaluation({}, (_, { weights }: LocalClientState, { model }) => ({ model: model as Layer, weights }))
+        : personalEvaluation(setup.model, {}, (_, { weights }: LocalClientState) => weights);
 
     // The request is the same in every round, so a client downloads it once.
     const train = task({
@@ -33,11 +43,12 @@ export default defineMethod({
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: metric() },
       async run({ start }, client: Client<LocalClientState, Domain>) {
+        const { model, data, state } = client;
         const { weights, optimizerState, memory, pinned, loss } = await fitLocal(setup, client, {
-          ...(client.state ?? { weights: start }),
-          ...getSkewControls(client.data.train),
+          ...(state ?? { weights: model === setup.model ? start : await getStartingWeights(job, model) }),
+          ...createLabelSkewControls(options, { model, schema })(data.train),
         });
-        return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState, memory, pinned } };
+        return { reply: { loss }, weight: data.train.size, state: { weights, optimizerState, memory, pinned } };
       },
     });
 

@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { decodeClassifier, readEncoderManifest } from '../../domains/classification/model-file.js';
 import { mergeEncoder } from '../../domains/classification/node/encoder-export.js';
-import { encodeModelFile } from '../../domains/model-file.js';
+import { encodeModelFile, MODEL_FILE } from '../../domains/model-file.js';
+import { buildModelFiles } from '../../jobs/build-model-files.js';
 import { loadOnnx } from '../../models/classifiers/onnx/node/load.js';
 import { buildClassifier } from '../../models/classifiers/zoo.js';
 import { mapRows } from '../../models/training/map-batches.js';
@@ -99,6 +100,14 @@ describe('a pretrained encoder', () => {
     expect(listSent(run, 'delta').sort()).toEqual(['classifier.bias', 'classifier.weight']);
     const [a, b] = run.kept.map((weights) => weights['vit.encoder.layer.0.attention.attention.value.lora_B.weight']);
     expect(a.data).not.toEqual(b.data);
+  });
+
+  test('local training takes different backbones, and each client ends as it would in a job of its model', async () => {
+    const mixed = await runCutMethod('local', resnet.model(), { groupModel: vit.model() });
+    const alone = await runCutMethod('local', vit.model());
+    expect(mixed.kept[1].weights).toEqual(alone.kept[1].weights);
+    const { [MODEL_FILE]: bytes } = buildModelFiles(mixed.kept[1], mixed.instance, 'b');
+    expect(readEncoderManifest(bytes, 'a file').configs.config.model_type).toBe('vit');
   });
 
   test('FedPDM takes different backbones, and a saved personal model opens again', async () => {
