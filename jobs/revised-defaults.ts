@@ -14,10 +14,18 @@ function toKeys(written: unknown): Keys {
   return typeof written === 'string' ? { name: written } : {};
 }
 
+/** `written` over `defaults`, key by key at every depth. */
+function mergeKeys(defaults: Keys, written: Keys): Keys {
+  const merged = { ...defaults };
+  for (const [key, value] of Object.entries(written))
+    merged[key] = isRecord(value) && isRecord(defaults[key]) ? mergeKeys(defaults[key], value) : value;
+  return merged;
+}
+
 function revise(written: unknown, definition: RevisesDefaults | undefined): unknown {
   if (!definition?.revisedDefaults) return written;
   const keys = toKeys(written);
-  return { ...definition.revisedDefaults(keys), ...keys };
+  return mergeKeys(definition.revisedDefaults(keys), keys);
 }
 
 /** The job as it was written, with the revised defaults of its method, its extensions and its ranking model. */

@@ -34,6 +34,12 @@ test('a new job gets the revised defaults, under the options that it wrote', asy
   });
 });
 
+test('a group of options that the job wrote in part keeps its other revised defaults', async () => {
+  const method = { name: 'lada', trials: { clusters: 3 } };
+  const { job } = await resolve({ method, model: 'gpt', server: { model: 'gpt' }, public: 'pool.jsonl' });
+  expect(job.method.trials).toEqual({ clusters: 3, steps: 3 });
+});
+
 test('an extension gets its revised defaults only if the job switches it on', async () => {
   expect((await resolve({ method: { name: 'fedavg', damper: true } })).job.method.damper).toEqual({ rate: 0.5 });
   expect((await resolve({ method: 'fedavg' })).job.method.damper).toBeUndefined();
