@@ -25,6 +25,8 @@ export const chainsSchema = z.strictObject({
   /** The fraction of training rows that are longer than any test row. */
   hard: fractionSchema,
   rows: z.int().min(1).max(1e6).default(300),
+  /** Whether a training row has only the last step's result as its answer. */
+  finalAnswersOnly: z.boolean().optional(),
 });
 
 const STEP_COUNTS = [2, 3, 4];
@@ -37,7 +39,7 @@ const TEST_ROWS = 200;
  * `3+9=2,2+4=6`. Subtraction gives the absolute difference.
  */
 export function generateChains(
-  { operators, noisy, hard, rows }: z.output<typeof chainsSchema>,
+  { operators, noisy, hard, rows, finalAnswersOnly }: z.output<typeof chainsSchema>,
   random: SeededRandom,
 ): { train: TextRows; test: TextRows } {
   const generateSplit = (count: number, splitRandom: SeededRandom, isTraining: boolean): TextRows => {
@@ -56,7 +58,8 @@ export function generateChains(
         return `${previous}${operator}${operand}=${value}`;
       });
       const prompt = `${[first, ...operands].join(operator).padEnd(PROMPT_WIDTH, '.')}?`;
-      return { where: `the chains, record ${row + 1}`, prompt, answer: steps.join(), reference: steps.join() };
+      const answer = finalAnswersOnly && isTraining ? String(value) : steps.join();
+      return { where: `the chains, record ${row + 1}`, prompt, answer, reference: answer };
     });
     return { kind: 'language', source: 'the chains', records, labels };
   };

@@ -23,6 +23,8 @@ export const problemsSchema = z.strictObject({
   path: z.string().optional(),
   /** The field of that file which gives each problem's kind. */
   label: z.string().optional(),
+  /** Scores each client only on the problems whose kind is its name, and the server on none. */
+  own: z.boolean().optional(),
   /** Keeps only the first problems. */
   prompts: z.int().positive().optional(),
   /** Responses sampled for each problem. */
@@ -91,12 +93,16 @@ export async function scoreProblems(
     ? await readTexts(await openFile(probe.path), { label: probe.label })
     : (population.whole.test as TextRows);
   const records = problems.records.slice(0, probe.prompts);
-  const score = (from: string) => scoreModel(from, records, probe, job, verifier);
+  const score = (from: string, subset = records) => scoreModel(from, subset, probe, job, verifier);
 
   const scores: ProblemScores = {};
-  for (const client of population.clients.keys())
-    scores[`passAt1.${client}`] = await score(findClientModel(job, population, client, runFolder));
+  for (const client of population.clients.keys()) {
+    const subset = probe.own ? records.filter((_, i) => problems.labels?.[i] === client) : records;
+    if (subset.length === 0) throw inputError(`probe: no problem has the kind "${client}".`);
+    scores[`passAt1.${client}`] = await score(findClientModel(job, population, client, runFolder), subset);
+  }
   const clientScores = Object.values(scores);
+  if (probe.own) return { ...scores, passAt1: clientScores.flat() };
   scores.passAt1 = records.map((_, i) => mean(clientScores.map((values) => values[i])));
   const serverFolder = runFolder && join(runFolder, 'server');
   if (serverFolder && holdsModel(serverFolder)) scores.serverPassAt1 = await score(serverFolder);

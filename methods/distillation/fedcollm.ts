@@ -42,7 +42,7 @@ export function createFedCoLlm<Offer, Memory>(
     request: { weights },
     reply: { delta: tensors(omitFrozen(job, model.tensors)), loss: metric() },
     async run(request, client: Client<unknown, Language>) {
-      const trained = await distillation.trainOnPrivateData(client, request.weights);
+      const trained = await distillation.trainOnPrivateData(client, { weights: request.weights });
       return {
         reply: { delta: subtract(omitFrozen(job, trained.weights), request.weights), loss: trained.loss },
         weight: client.data.train.size,

@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import {
   type Client,
   defineMethod,
@@ -16,7 +17,8 @@ import {
 } from '../index.js';
 import { MutualDistillation, type StudentState, type Teacher } from './mutual-distillation.js';
 import { distillationTrainingDefaults, type MutualDistillationOptions, mutualDistillationOptions } from './options.js';
-import { type SampleSelector, wholePoolSelector } from './sample-selector.js';
+import { createRehearsalLoss } from './rehearsal.js';
+import { type SampleSelector, selectFromBestPeer, wholePoolSelector } from './sample-selector.js';
 import { topKField } from './top-k-probabilities.js';
 
 export const fedMktOptions = mutualDistillationOptions(0.9, 0.1);
@@ -41,7 +43,7 @@ export function createFedMkt<Offer, Memory>(
     async run(_, client: FedMktClient) {
       const { weights, loss } = await distillation.trainOnPrivateData(
         client,
-        client.state?.weights ?? (await initialLanguageWeights(job, client.model)),
+        client.state ?? { weights: await initialLanguageWeights(job, client.model) },
       );
       const teacherOutput = options.toServer
         ? await distillation.computeTeacherOutput(
@@ -114,15 +116,26 @@ export function createFedMkt<Offer, Memory>(
   };
 }
 
-/** Federated Mutual Knowledge Transfer, as in FATE-LLM. */
+const createRehearsingSelector = (strength: number): typeof wholePoolSelector => ({
+  ...wholePoolSelector,
+  selectSamples: async (student, peers) => ({
+    items: selectFromBestPeer(peers),
+    extraLoss: createRehearsalLoss(student, strength),
+  }),
+});
+
+/** Federated Mutual Knowledge Transfer, as in FATE-LLM. Rehearsal is our addition. */
 export default defineMethod({
   name: 'fedmkt',
   version: 1,
   summary: "The server's language model and the clients' teach each other on a public pool. No weights travel.",
-  options: fedMktOptions,
+  options: fedMktOptions.extend({
+    /** The weight of a client's loss on its own records while it trains on the pool. */
+    rehearsal: z.number().min(0).max(1e6).optional(),
+  }),
   trains: 'language',
   mixesModels: true,
   needs: { serverModel: true, pool: true },
   training: distillationTrainingDefaults,
-  create: (setup) => createFedMkt(setup, wholePoolSelector),
+  create: (setup) => createFedMkt(setup, createRehearsingSelector(setup.options.rehearsal ?? 0)),
 });

@@ -77,8 +77,13 @@ export class MutualDistillation<Offer, Memory> {
   }
 
   /** A round of the job's `train` settings on a client's own records. */
-  trainOnPrivateData({ compute, model, data, random, round }: Client<unknown, Language>, weights: Tensors) {
-    return fitTexts(compute, model, data.train, { weights, settings: applyLrSchedule(this.setup.job, round), random });
+  trainOnPrivateData(
+    { compute, model, data, random, round }: Client<unknown, Language>,
+    { weights, memory }: StudentState<Memory>,
+  ) {
+    const records = this.selector.selectTrainingRecords?.(data.train.records, memory) ?? data.train.records;
+    const settings = applyLrSchedule(this.setup.job, round);
+    return fitTexts(compute, model, { size: records.length, records }, { weights, settings, random });
   }
 
   async loadParty(
@@ -118,21 +123,25 @@ export class MutualDistillation<Offer, Memory> {
     const { job, options } = this.setup;
     const { loaded, random } = student;
     const peers = teachers.map(({ id, knowledge, offer }) => ({ id, losses: knowledge.losses.data, offer }));
-    const selection = await this.selector.selectSamples(student, peers, memory);
     const studentTopK = selective ? await this.tokenizedPool(loaded.model).computeTopK(loaded) : undefined;
     const buildExamples = this.#makeExampleBuilder(loaded.model, teachers, studentTopK);
+    const selection = await this.selector.selectSamples(student, peers, memory, { computeLoss, buildExamples });
 
     const trainer = await Trainer.create(loaded, {
       ...poolTrainSettings(job, options, student.round),
       computeLoss,
     });
     const { items } = selection;
-    const steps = options.epochs * Math.ceil(items.length / options.batchSize);
-    let doneSteps = 0;
-    for (const rows of shuffledBatches(items.length, options.batchSize, steps, random.fork('distillation'))) {
-      const batch = rows.map((row) => items[row]);
-      await trainer.update(buildExamples(batch, await selection.extraLoss?.(batch)));
-      student.compute.onProgress?.({ step: ++doneSteps, steps });
+    const shuffleRandom = random.fork('distillation');
+    const batches = range(options.epochs).flatMap(() => {
+      const epoch = selection.drawEpoch?.() ?? items;
+      const steps = Math.ceil(epoch.length / options.batchSize);
+      const rowBatches = [...shuffledBatches(epoch.length, options.batchSize, steps, shuffleRandom)];
+      return rowBatches.map((rows) => rows.map((row) => epoch[row]));
+    });
+    for (const [i, batch] of batches.entries()) {
+      await trainer.update(buildExamples(batch, await selection.extraLoss?.(batch, loaded)));
+      student.compute.onProgress?.({ step: i + 1, steps: batches.length });
     }
     return {
       state: { weights: await loaded.weights(), memory: selection.memory },

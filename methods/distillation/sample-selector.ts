@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Compute } from '../../kernels/index.js';
-import type { LoadedModel, Sequence } from '../../models/index.js';
+import type { LanguageModelLoss, LoadedModel, Sequence, TrainingExample } from '../../models/index.js';
 import {
   type Client,
   type Field,
@@ -39,11 +39,21 @@ export interface WeightedSequence extends Sequence {
   readonly weight: number;
 }
 
+/** Further terms for a batch's loss, for each of its items, given the model as it stands. */
+export type ExtraLoss = (batch: readonly SelectedSample[], loaded: LoadedModel) => Promise<WeightedSequence[][]>;
+
+/** The host's loss for one student. */
+export interface HostLoss {
+  readonly computeLoss: LanguageModelLoss;
+  buildExamples(batch: readonly SelectedSample[], extraTerms?: WeightedSequence[][]): TrainingExample[];
+}
+
 /** What one student trains on in one round. */
 export interface SampleSelection<Memory> {
   readonly items: readonly SelectedSample[];
-  /** Further terms for a batch's loss, for each of its items. */
-  extraLoss?(batch: readonly SelectedSample[]): Promise<WeightedSequence[][]>;
+  /** The items of one epoch, in which some may repeat or be missing. By default each comes once. */
+  drawEpoch?(): readonly SelectedSample[];
+  readonly extraLoss?: ExtraLoss;
   /** What the student keeps for the next round. It never travels. */
   readonly memory?: Memory;
 }
@@ -53,10 +63,13 @@ export interface SampleSelector<Offer = unknown, Memory = unknown> {
   /** The offer is what the selector sends from a teacher to a student, beside the top-k probabilities. */
   readonly offerField: Field<Offer>;
   createOffer(teacher: Party): Promise<Offer>;
+  /** Those of a client's own records that it may train on, if the selector holds some out. */
+  selectTrainingRecords?(records: readonly TextRecord[], memory: Memory | undefined): readonly TextRecord[];
   selectSamples(
     student: Party,
     peers: readonly TeacherPeer<Offer>[],
     memory: Memory | undefined,
+    hostLoss: HostLoss,
   ): Promise<SampleSelection<Memory>>;
 }
 

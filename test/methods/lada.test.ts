@@ -2,6 +2,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { parseTexts } from '../../datasets/text-records.js';
+import { tokenizeFinalTurns } from '../../domains/language/tokenization.js';
+import { nllLoss, weightPerToken } from '../../domains/language/training.js';
 import { jobSchema } from '../../federation/job.js';
 import { CONTEXT_WIDTH } from '../../methods/distillation/lada/candidates.js';
 import {
@@ -12,13 +14,13 @@ import {
 import { createFilter, trainFilter } from '../../methods/distillation/lada/filter.js';
 import { withholdOverlaps } from '../../methods/distillation/lada/reasoning-paths.js';
 import { selectCandidates } from '../../methods/distillation/lada/selection.js';
-import { computeTrialRewards } from '../../methods/distillation/lada/trial-training-rewards.js';
+import { computeTrialRewards, runTrials } from '../../methods/distillation/lada/trial-training-rewards.js';
 import { TokenAligner } from '../../methods/distillation/token-alignment.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
-import { range } from '../../shared/math.js';
+import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { engineOf } from '../support/engines.js';
@@ -68,15 +70,18 @@ describe('the contrast', () => {
 
 test('a batch is rewarded for agreeing with the probe, wherever it stands, and the learner is left as it was', async () => {
   const weights = await model.start(random);
-  const batches = ['xx', 'xy', 'yy', 'xx'].map((answer) => [{ prompt: '?', answer }]);
+  const batches = ['xx', 'xy', 'yy', 'xx'].map((answer) => tokenizeFinalTurns(model, [{ prompt: '?', answer }]));
   await (await engineOf('cpu')).scope(async (compute) => {
     const loaded = await LoadedModel.load(compute, model, weights);
-    const [same, near, far, again] = await computeTrialRewards(
+    const scores = await runTrials(
       { compute, loaded },
       { steps: 4, optimizer: { name: 'adam', lr: 0.01 } },
+      { computeLoss: nllLoss, buildExamples: async (batch) => weightPerToken(batch) },
       batches[0],
       batches,
     );
+    const [same, near, far, again] = computeTrialRewards(scores, 'relative');
+    expect(scores.after[0]).toBeGreaterThan(scores.before);
     expect(same).toBeGreaterThan(0.5);
     expect(same).toBeGreaterThan(near);
     expect(near).toBeGreaterThan(far);
@@ -84,6 +89,13 @@ test('a batch is rewarded for agreeing with the probe, wherever it stands, and t
     expect(again).toEqual(same);
     expect(await loaded.weights()).toEqual(weights);
   });
+});
+
+test('when every trial helps, every gain is above 0.5, and half of the relative rewards are', () => {
+  const scores = { before: 0.5, after: [0.51, 0.57] };
+  // The gains are 0.01 and 0.07, whose root mean square is 0.05.
+  expect(computeTrialRewards(scores, 'gain')).toEqual([expect.closeTo(0.598688, 5), expect.closeTo(0.942676, 5)]);
+  expect(computeTrialRewards(scores, 'relative')).toEqual([expect.closeTo(0.119203, 5), expect.closeTo(0.880797, 5)]);
 });
 
 describe('a filter, given two separable groups of samples', () => {
@@ -95,7 +107,14 @@ describe('a filter, given two separable groups of samples', () => {
     (await engineOf('cpu')).scope(async (compute) => {
       const earned = candidates.map(({ context }, i) => ({ context, reward: rewardOf(i) }));
       const filter = await trainFilter(compute, createFilter(random), earned, random.fork('training'));
-      const chosen = { filter: 'learned', keep: [0.1, 0.9], exploration: 1, poolSize: 200, ...settings };
+      const chosen = {
+        filter: 'learned',
+        keep: [0.1, 0.9],
+        exploration: 1,
+        threshold: 0.5,
+        poolSize: 200,
+        ...settings,
+      };
       return (await selectCandidates({ compute, random }, filter, candidates, chosen))
         .map(({ gap }) => gap)
         .sort((a, b) => a - b);
@@ -111,6 +130,21 @@ describe('a filter, given two separable groups of samples', () => {
     expect((await keptAfter(() => 0.1)).length).toBe(20);
     expect((await keptAfter(() => 0.9)).length).toBe(180);
   });
+
+  test('with a low threshold keeps a weak group too, and draws it less often, and an unsolved sample less still', async () =>
+    (await engineOf('cpu')).scope(async (compute) => {
+      const earned = candidates.map(({ context }, i) => ({ context, reward: i < 80 ? 0.9 : 0.4 }));
+      const filter = await trainFilter(compute, createFilter(random), earned, random.fork('training'));
+      const settings = { filter: 'learned', keep: [0, 1], exploration: 0, threshold: 0.05, unsolvedWeight: 0.5 };
+      const marked = candidates.map((candidate, i) => ({ ...candidate, isSolved: i < 140 }));
+      const kept = await selectCandidates({ compute, random }, filter, marked, { ...settings, poolSize: 200 });
+      const meanWeight = (from, to) =>
+        mean(kept.filter(({ gap }) => gap >= from && gap < to).map(({ weight }) => weight));
+      expect(kept).toHaveLength(200);
+      expect(meanWeight(0, 80)).toBeCloseTo(0.9, 1);
+      expect(meanWeight(80, 140)).toBeCloseTo(0.4, 1);
+      expect(meanWeight(140, 200)).toBeCloseTo(0.2, 1);
+    }));
 
   test('has controls that keep as many', async () => {
     expect(await keptAfter(first, { filter: 'gap' })).toEqual(range(200).slice(120));
@@ -152,6 +186,13 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
     expect(weightsOf(await runOnRiddles(plain))).toEqual(bare);
     expect(weightsOf(await runOnRiddles({ ...plain, eta: 0.5 }))).not.toEqual(bare);
   });
+});
+
+test('FedMKT with rehearsal is LaDa with every sample and no loss on paths', async () => {
+  const clientWeights = async (method) => collectTensors((await runOnRiddles(method, { count: 1, rounds: 1 })).kept);
+  const rehearsed = await clientWeights({ name: 'fedmkt', rehearsal: 1 });
+  expect(rehearsed).toEqual(await clientWeights({ name: 'lada', filter: 'all', alpha: 0, eta: 0 }));
+  expect(rehearsed).not.toEqual(await clientWeights('fedmkt'));
 });
 
 test("with soft targets alone, a client of another tokenizer learns what only the server's model knew", async () => {

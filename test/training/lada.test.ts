@@ -1,14 +1,20 @@
 import { describe, expect, test } from 'vitest';
+import { REVISED_DEFAULTS } from '../../methods/distillation/lada/options.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
 
-describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
+const cases = ['fedmkt', 'fedcollm'].flatMap((host) => [
+  [host, 'first', {}],
+  [host, 'revised', { ...REVISED_DEFAULTS, holdOutRounds: 2, trials: { clusters: 2, steps: 1 } }],
+]);
+
+describe.each(cases)('on %s, with the %s defaults', (host, _, defaults) => {
   const weightsOf = ({ model, serverModel, kept }) => collectTensors({ model, serverModel, kept });
 
   test('both sides learn, samples are counted, and a run that is stopped and resumed keeps its filters', async () => {
-    const job = riddleJob({ name: 'lada', host, guard: 'none', probe: 2, keep: [0.5, 0.5] }, 2);
+    const job = riddleJob({ name: 'lada', ...defaults, host, guard: 'none', probe: 2, keep: [0.5, 0.5] }, 2);
     const clients = { a: { data: riddlesOf('x') }, b: { data: riddlesOf('y') } };
     const first = await serveInMemory({ ...job, rounds: 1 });
     const early = await finish(first, clients);

@@ -56,18 +56,31 @@ export async function convertWordProblems(source: string): Promise<DatasetFiles>
   return { 'test.jsonl': take(320), 'sites/a.jsonl': take(200), 'sites/b.jsonl': take(200), 'train.jsonl': take() };
 }
 
-/** A folder for each set. The top folder's training file is a pool drawn from all three, and its test file joins theirs. */
+/** How many problems of each set go where. */
+const DOMAIN_SPLIT = { test: 150, validation: 40, site: 24, pool: 36 };
+
+/** SVAMP and MultiArith, with a site for each. The other files hold both sets, and name each problem's in `kind`. */
 export async function convertWordDomains(source: string): Promise<DatasetFiles> {
-  const files: Record<string, string> = { 'train.jsonl': '', 'test.jsonl': '' };
-  for (const [name, read] of Object.entries(problemReaders)) {
-    const take = createProblemSampler(await read(source));
-    const test = take(80);
-    const train = take(120);
-    Object.assign(files, { [`${name}/test.jsonl`]: test, [`${name}/train.jsonl`]: train });
-    files['test.jsonl'] += test;
-    files['train.jsonl'] += take(40);
-  }
-  return files;
+  const readShuffled = async (kind: 'svamp' | 'multiarith') => {
+    const distinct = new Map((await problemReaders[kind](source)).map((problem) => [problem.prompt, problem]));
+    return new SeededRandom('word domains').shuffled([...distinct.values()]);
+  };
+  const svamp = await readShuffled('svamp');
+  const multiarith = await readShuffled('multiarith');
+  const takeFromBoth = (rows: number) =>
+    range(rows).flatMap(() => [
+      { ...svamp.pop(), kind: 'svamp' },
+      { ...multiarith.pop(), kind: 'multiarith' },
+    ]);
+  const test = takeFromBoth(DOMAIN_SPLIT.test);
+  return {
+    'test.jsonl': toJsonLines(test),
+    'server-test.jsonl': toJsonLines(test.slice(0, 40)),
+    'validation.jsonl': toJsonLines(takeFromBoth(DOMAIN_SPLIT.validation)),
+    'pool.jsonl': toJsonLines(takeFromBoth(DOMAIN_SPLIT.pool)),
+    'svamp.jsonl': toJsonLines(svamp.slice(0, DOMAIN_SPLIT.site)),
+    'multiarith.jsonl': toJsonLines(multiarith.slice(0, DOMAIN_SPLIT.site)),
+  };
 }
 
 /** How many problems of each kind go where. The rest are public prompts. */

@@ -2,19 +2,17 @@ import type { LoadedModel, Sequence } from '../../../models/index.js';
 import {
   computeRewards,
   generateRollouts,
-  type Language,
   mean,
   range,
   retokenize,
   SeededRandom,
-  type Setup,
   type TextRecord,
   tokenizeFinalTurns,
   total,
 } from '../../index.js';
 import type { Party, TeacherPeer } from '../sample-selector.js';
-import type { LadaOptions } from './options.js';
-import type { ReasoningPath, ReasoningPaths } from './reasoning-paths.js';
+import type { LadaOptions, LadaSetup } from './options.js';
+import type { ReasoningPaths } from './reasoning-paths.js';
 
 const PROJECTION_WIDTH = 32;
 /** The weight of each feature of a context: the projected prompt, then five of the two paths, then five of the pool's answer. */
@@ -38,6 +36,8 @@ export interface CandidateSample {
   readonly sample: number;
   /** Absent if the guard has dropped the peer's path. */
   readonly pair?: PathPair;
+  /** Whether the student's path or the peer's is right, which shows that the pool's answer can be reached. */
+  readonly isSolved: boolean;
   /** How much harder the peer's path is for the student than its own, in nats per token. */
   readonly gap: number;
   /** The filter's input features, standardised over the peer's candidates. */
@@ -72,31 +72,52 @@ async function projectPrompts(loaded: LoadedModel, paths: readonly Sequence[], s
   );
 }
 
-/** Steps 3 and 4, for each peer. `excluded` samples are never candidates. */
-export async function buildCandidates(
-  { job, options, verifier, pool = [] }: Setup<LadaOptions, Language>,
+/** The student's own paths, and which of those and of each peer's the verifier accepts. */
+export interface VerifiedPaths {
+  readonly studentPaths: Awaited<ReturnType<typeof decodePaths>>;
+  readonly studentCorrect: readonly boolean[];
+  readonly correctByPeer: readonly (readonly boolean[])[];
+}
+
+export async function decodeAndVerifyPaths(
+  { job, verifier, pool = [] }: LadaSetup,
   student: Party,
   peers: readonly TeacherPeer<ReasoningPaths>[],
-  excluded: ReadonlySet<number>,
-): Promise<CandidateSample[][]> {
-  const { loaded } = student;
-  async function verifyPaths(paths: readonly (ReasoningPath | null)[]): Promise<boolean[]> {
+): Promise<VerifiedPaths> {
+  async function verifyPaths(paths: ReasoningPaths): Promise<boolean[]> {
     const groups = paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] }));
     const rewards = await computeRewards(verifier, groups, student);
     return rewards.map(([reward]) => reward > 0.5);
   }
   const studentPaths = await decodePaths(student, pool, job.sampling.maxTokens);
   const studentCorrect = await verifyPaths(studentPaths);
+  const correctByPeer: boolean[][] = [];
+  for (const { offer } of peers) correctByPeer.push(await verifyPaths(offer));
+  return { studentPaths, studentCorrect, correctByPeer };
+}
+
+/** Whether a sample is of no use without a path that the verifier accepts. */
+export const needsCorrectPath = ({ guard, finalAnswersOnly }: LadaOptions) =>
+  guard === 'sample' || (guard === 'path' && finalAnswersOnly);
+
+/** Steps 3 and 4, for each peer. `excluded` samples are never candidates. */
+export async function buildCandidates(
+  { job, options, pool = [] }: LadaSetup,
+  { loaded }: Party,
+  peers: readonly TeacherPeer<ReasoningPaths>[],
+  { studentPaths, studentCorrect, correctByPeer }: VerifiedPaths,
+  excluded: ReadonlySet<number>,
+): Promise<CandidateSample[][]> {
   const answerLogProbs = (await loaded.score(tokenizeFinalTurns(loaded.model, pool))).map(({ logProbs }) => logProbs);
 
   const projected = await projectPrompts(loaded, studentPaths, job.seed);
 
   const candidatesByPeer: CandidateSample[][] = [];
-  for (const { offer: paths, losses } of peers) {
-    const peerCorrect = await verifyPaths(paths);
+  for (const [peer, { offer: paths, losses }] of peers.entries()) {
+    const peerCorrect = correctByPeer[peer];
     const usable = paths.flatMap((path, sample) => {
       const { prompt } = studentPaths[sample];
-      const allowed = !excluded.has(sample) && (peerCorrect[sample] || options.guard !== 'sample');
+      const allowed = !excluded.has(sample) && (peerCorrect[sample] || !needsCorrectPath(options));
       const answer = path && allowed && retokenize(loaded.model, prompt, path);
       return answer ? [{ sample, preferred: { prompt, answer }, same: path.text === studentPaths[sample].text }] : [];
     });
@@ -131,6 +152,7 @@ export async function buildCandidates(
       return {
         sample,
         pair: trusted ? pair : undefined,
+        isSolved: peerCorrect[sample] || studentCorrect[sample],
         gap,
         context: [...projected[sample], ...pathFeatures, ...answerFeatures],
       };

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { namedChoice } from '../../index.js';
+import { type Language, namedChoice, type Setup } from '../../index.js';
 import { fedCoLlmOptions } from '../fedcollm.js';
 import { fedMktOptions } from '../fedmkt.js';
 
@@ -45,6 +45,59 @@ export const ladaOptions = z.strictObject({
     .min(4)
     .max(2 ** 20)
     .default(32),
+
+  // Release 0.1.0 lacks the options below, so they have no defaults here. `withFirstDefaults` has what it did.
+
+  /**
+   * For how many of its rounds a client keeps its probe out of its training. After those its filter is fixed, and it
+   * trains on all its records. At 0 it runs trials in every round, on records that it has trained on.
+   */
+  holdOutRounds: z.int().min(0).max(1e6).optional(),
+  /** Half of a `novel` probe is samples that the server gets wrong and a peer gets right. */
+  serverProbe: z.enum(['random', 'novel']).optional(),
+  /** What a trial trains on: the pool's answers alone, or the loss of the real training, with the peer's paths. */
+  trialLoss: z.enum(['answers', 'full']).optional(),
+  /** What a trial is compared with: the other trials, or the student before it. */
+  reward: z.enum(['relative', 'gain']).optional(),
+  /** A sample is kept if its predicted reward is above this. */
+  threshold: fraction.optional(),
+  /** How often a kept sample may come in one epoch, to make up the host's number of steps. */
+  repeats: z.int().min(1).max(1000).optional(),
+  /** How often a sample that neither the student nor the peer solves is drawn, beside one that is solved. Its answer may be wrong. */
+  unsolvedWeight: z.number().positive().max(1).optional(),
+  /** Whether the pool's answers are bare results, which serve only to verify paths. */
+  finalAnswersOnly: z.boolean().optional(),
 });
 
-export type LadaOptions = z.output<typeof ladaOptions>;
+const FIRST_DEFAULTS = {
+  holdOutRounds: 0,
+  serverProbe: 'random',
+  trialLoss: 'answers',
+  reward: 'relative',
+  threshold: 0.5,
+  repeats: 1,
+  unsolvedWeight: 1,
+  finalAnswersOnly: false,
+} as const;
+
+export const REVISED_DEFAULTS = {
+  keep: [0.1, 1],
+  probe: 32,
+  trials: { clusters: 6, steps: 3 },
+  holdOutRounds: 1,
+  serverProbe: 'novel',
+  trialLoss: 'full',
+  reward: 'gain',
+  threshold: 0.05,
+  repeats: 4,
+  unsolvedWeight: 0.4,
+};
+
+export type LadaOptions = Required<z.output<typeof ladaOptions>>;
+
+export type LadaSetup = Setup<LadaOptions, Language>;
+
+export const withFirstDefaults = (options: z.output<typeof ladaOptions>): LadaOptions => ({
+  ...FIRST_DEFAULTS,
+  ...options,
+});

@@ -1,44 +1,56 @@
-import { kMeans } from '../../../models/index.js';
-import { type Language, SeededRandom, type Setup, type TextRecord } from '../../index.js';
-import { poolTrainSettings } from '../options.js';
-import { type Party, type SampleSelector, type SelectedSample, selectFromBestPeer } from '../sample-selector.js';
-import { buildCandidates, type CandidateSample, decodePaths } from './candidates.js';
+import { SeededRandom, type TextRecord } from '../../index.js';
+import { createRehearsalLoss } from '../rehearsal.js';
+import {
+  type ExtraLoss,
+  type Party,
+  type SampleSelector,
+  type SelectedSample,
+  selectFromBestPeer,
+} from '../sample-selector.js';
+import { buildCandidates, decodeAndVerifyPaths, decodePaths, needsCorrectPath } from './candidates.js';
+import { rewardClusters } from './cluster-rewards.js';
 import { contrastiveTerms } from './contrastive-loss.js';
+import { allocateDraws, drawSystematically } from './draws.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
-import { makeReplaySampler } from './local-data-replay.js';
-import type { LadaOptions } from './options.js';
+import type { LadaSetup } from './options.js';
+import { buildProbe, splitPrivateRecords } from './probes.js';
 import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
 import { selectCandidates } from './selection.js';
-import { computeTrialRewards, sampleProbeRows } from './trial-training-rewards.js';
 
-/** A filter for each peer that a student has ever had. */
-export type PeerFilters = readonly (SampleFilter & { readonly peer: string })[];
+interface PeerFilter extends SampleFilter {
+  readonly peer: string;
+  /** In how many rounds it has trained. They are counted only under `holdOutRounds`. */
+  readonly rounds?: number;
+}
+
+/** A filter for each peer that a student has ever had. A client has one, for the server. */
+export type PeerFilters = readonly PeerFilter[];
 
 /** LaDa, as a sample selector for FedMKT or FedCoLLM. The numbered steps are those of docs/methods/lada.md. */
-export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleSelector<ReasoningPaths, PeerFilters> {
+export function createLadaSelector(setup: LadaSetup): SampleSelector<ReasoningPaths, PeerFilters> {
   const { job, options, pool = [] } = setup;
+  // Under FedCoLLM all trials run on the server.
+  const clientsHoldOut = options.holdOutRounds > 0 && options.host.name === 'fedmkt' && options.host.toClients;
 
-  /** Step 5. A cluster of similar samples shares one reward, from a trial on the samples nearest its centre. */
-  async function runTrials(
-    student: Party,
-    candidates: readonly CandidateSample[],
-    probe: readonly TextRecord[],
-    random: SeededRandom,
-  ) {
-    const contexts = candidates.map(({ context }) => context);
-    const clusters = kMeans(contexts, options.trials.clusters, random.fork('clusters'));
-    const batches = clusters.map((members) =>
-      members.slice(0, options.host.batchSize).map((member) => pool[candidates[member].sample]),
-    );
-    const settings = { ...poolTrainSettings(job, options.host, student.round), steps: options.trials.steps };
-    const rewards = await computeTrialRewards(student, settings, probe, batches);
-    return clusters.flatMap((members, k) =>
-      members.map((member) => ({ context: contexts[member], reward: rewards[k] })),
-    );
+  /** Whether a client has had all its trials. Its filter is then fixed, and its probe is free for training. */
+  const hasFinishedTrials = ([filter]: PeerFilters) => clientsHoldOut && (filter?.rounds ?? 0) >= options.holdOutRounds;
+
+  const selectTrainingRecords = (records: readonly TextRecord[], filters: PeerFilters = []) =>
+    clientsHoldOut && !hasFinishedTrials(filters) ? splitPrivateRecords(setup, records).rest : records;
+
+  /** Step 8. */
+  function addRehearsal(pathLoss: ExtraLoss, student: Party, filters?: PeerFilters): ExtraLoss {
+    const privateRecords = student.privateRecords && selectTrainingRecords(student.privateRecords, filters);
+    const rehearsalLoss = createRehearsalLoss({ ...student, privateRecords }, options.rehearsal);
+    return async (batch, loaded) => {
+      const rehearsed = await rehearsalLoss(batch, loaded);
+      return (await pathLoss(batch, loaded)).map((terms, i) => [...terms, ...(rehearsed[i] ?? [])]);
+    };
   }
 
   return {
     offerField: pathsField(pool.length, job.sampling.maxTokens),
+    selectTrainingRecords,
 
     async createOffer(teacher) {
       const paths = (await decodePaths(teacher, pool, job.sampling.maxTokens)).map(({ text, finished }) => ({
@@ -55,54 +67,56 @@ export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleS
         : safePaths;
     },
 
-    async selectSamples(student, peers, memory = []) {
-      const { loaded, compute, privateRecords } = student;
-      // A client's probe is its own, which ties its choice to its domain. The server's is held out of the pool.
-      const probeIndices = sampleProbeRows(
-        job.seed,
-        (privateRecords ?? pool).length,
-        options.filter === 'all' ? 0 : options.probe,
-      );
-      const candidates = await buildCandidates(setup, student, peers, privateRecords ? new Set() : probeIndices);
-      const bySample = candidates.map(
-        (peerCandidates) => new Map(peerCandidates.map((candidate) => [candidate.sample, candidate])),
-      );
-      const sampleReplay = makeReplaySampler(student, options.rehearsal);
-      const extraLoss = async (batch: readonly SelectedSample[]) => {
+    async selectSamples(student, peers, memory = [], hostLoss) {
+      const { compute } = student;
+      const paths = await decodeAndVerifyPaths(setup, student, peers);
+      const probe = buildProbe(setup, student, peers, paths);
+      // A random probe is the same in every round. A novel one is drawn anew, so the student may learn it after the trials.
+      const excluded = options.serverProbe === 'random' ? probe.samples : new Set<number>();
+      const candidates = await buildCandidates(setup, student, peers, paths, excluded);
+      const bySample = candidates.map((each) => new Map(each.map((candidate) => [candidate.sample, candidate])));
+      const pathLoss: ExtraLoss = (batch, loaded) => {
         const pairs = batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair);
-        const replayed = sampleReplay(batch.length);
-        return (await contrastiveTerms(loaded, pairs, options)).map((terms, i) => [
-          ...terms,
-          ...replayed.slice(i, i + 1),
-        ]);
+        return contrastiveTerms(loaded, pairs, options);
       };
       if (options.filter === 'all') {
-        const items = selectFromBestPeer(
-          peers,
-          ({ peer, sample }) => options.guard !== 'sample' || bySample[peer].has(sample),
-        );
-        return { items, extraLoss };
+        const isUsable = ({ peer, sample }: SelectedSample) => !needsCorrectPath(options) || bySample[peer].has(sample);
+        return { items: selectFromBestPeer(peers, isUsable), extraLoss: addRehearsal(pathLoss, student) };
       }
 
-      const probe = [...probeIndices].map((row) => (privateRecords ?? pool)[row]);
-      const filters = new Map(memory.map((filter) => [filter.peer, filter]));
-      const selectedByPeer: Set<number>[] = [];
-      for (const [i, { id }] of peers.entries()) {
+      const plan = { student, probe, hostLoss, pathLoss };
+      async function updateFilter(filter: PeerFilter, peer: number, random: SeededRandom): Promise<PeerFilter> {
+        if (student.privateRecords && hasFinishedTrials(memory)) return filter;
+        const offered = { peer, candidates: candidates[peer] };
+        const observations = await rewardClusters(setup, plan, offered, random.fork('clusters'));
+        const trained = await trainFilter(compute, filter, observations, random.fork('training'));
+        return { ...trained, peer: filter.peer, ...(clientsHoldOut && { rounds: (filter.rounds ?? 0) + 1 }) };
+      }
+
+      const filtersByPeer = new Map(memory.map((filter) => [filter.peer, filter]));
+      const weightsByPeer: Map<number, number>[] = [];
+      for (const [peer, { id }] of peers.entries()) {
         const random = student.random.fork('filter', id);
-        const observations = await runTrials(student, candidates[i], probe, random);
-        const previousFilter = filters.get(id) ?? createFilter(new SeededRandom(job.seed, 'filter'));
-        const filter = await trainFilter(compute, previousFilter, observations, random.fork('training'));
-        filters.set(id, { ...filter, peer: id });
-        const selected = await selectCandidates({ compute, random }, filter, candidates[i], {
+        const previous = filtersByPeer.get(id) ?? { ...createFilter(new SeededRandom(job.seed, 'filter')), peer: id };
+        const filter = await updateFilter(previous, peer, random);
+        filtersByPeer.set(id, filter);
+        const selected = await selectCandidates({ compute, random }, filter, candidates[peer], {
           ...options,
           poolSize: pool.length,
         });
-        selectedByPeer.push(new Set(selected.map(({ sample }) => sample)));
+        weightsByPeer.push(new Map(selected.map(({ sample, weight }) => [sample, weight])));
       }
+
+      const filters = [...filtersByPeer.values()];
+      const items = selectFromBestPeer(peers, ({ peer, sample }) => weightsByPeer[peer].has(sample));
+      const weights = items.map(({ peer, sample }) => weightsByPeer[peer].get(sample) as number);
+      const expectedDraws = allocateDraws(weights, pool.length, options.repeats);
+      const drawRandom = student.random.fork('draws');
       return {
-        items: selectFromBestPeer(peers, ({ peer, sample }) => selectedByPeer[peer].has(sample)),
-        extraLoss,
-        memory: [...filters.values()],
+        items,
+        drawEpoch: () => drawSystematically(items, expectedDraws, drawRandom),
+        extraLoss: addRehearsal(pathLoss, student, filters),
+        memory: filters,
       };
     },
   };

@@ -1,50 +1,63 @@
-import { LoadedModel, Trainer } from '../../../models/index.js';
 import {
-  type Job,
-  mean,
-  nllLoss,
-  range,
-  SeededRandom,
-  type TextRecord,
-  tokenizeFinalTurns,
-  weightPerToken,
-} from '../../index.js';
+  type LanguageModelLoss,
+  LoadedModel,
+  type Sequence,
+  Trainer,
+  type TrainingExample,
+} from '../../../models/index.js';
+import { type Job, mean } from '../../index.js';
 import type { Party } from '../sample-selector.js';
 import { sigmoid } from './contrastive-loss.js';
+import type { LadaOptions } from './options.js';
 
-/** The rows of a probe: the same in every round, and never more than half. */
-export const sampleProbeRows = (seed: number, rows: number, probeSize: number) =>
-  new Set(new SeededRandom(seed, 'probe').sample(range(rows), Math.min(probeSize, rows >> 1)));
+/** What a trial trains on. `buildExamples` is called for each step, with the copy as it then stands. */
+export interface TrialLoss<Batch> {
+  readonly computeLoss: LanguageModelLoss;
+  buildExamples(batch: Batch, copy: LoadedModel): Promise<TrainingExample[]>;
+}
+
+/** A student's score on its probe before any trial, and after each. */
+export interface TrialScores {
+  readonly before: number;
+  readonly after: readonly number[];
+}
 
 /**
- * Step 5: tries each batch on a copy of the student, and rewards it by how the copy then does on the probe. Above 0.5
- * is better than the other batches.
+ * Step 5: tries each batch on a copy of the student, and scores the copy on the probe.
  *
  * Every trial starts from the same weights, because along the real training a batch's effect is lost in the optimiser's
- * own drift. The measure is the mean probability of the probe's tokens. Its loss would not do: a model that is too sure
+ * own drift. The score is the mean probability of the probe's tokens. Its loss would not do: a model that is too sure
  * of itself improves that most on samples that merely confuse it.
  */
-export async function computeTrialRewards(
+export async function runTrials<Batch>(
   { loaded, compute }: Pick<Party, 'loaded' | 'compute'>,
   settings: Job['train'] & { steps: number },
-  probe: readonly TextRecord[],
-  batches: readonly (readonly TextRecord[])[],
-): Promise<number[]> {
-  const { model } = loaded;
+  { computeLoss, buildExamples }: TrialLoss<Batch>,
+  probe: readonly Sequence[],
+  batches: readonly Batch[],
+): Promise<TrialScores> {
   const weights = await loaded.weights();
-  const sequences = tokenizeFinalTurns(model, probe);
-  const copy = await LoadedModel.load(compute, model, weights);
-  const trainer = await Trainer.create(copy, { ...settings, computeLoss: nllLoss });
+  const copy = await LoadedModel.load(compute, loaded.model, weights);
+  const trainer = await Trainer.create(copy, { ...settings, computeLoss });
   const initialState = { ...weights, ...(await trainer.optimizerState()) };
+  const scoreCopy = async () => mean((await copy.score(probe)).flatMap(({ logProbs }) => logProbs.map(Math.exp))) || 0;
 
-  const probeScores: number[] = [];
+  const before = await scoreCopy();
+  const after: number[] = [];
   for (const batch of batches) {
-    const examples = weightPerToken(tokenizeFinalTurns(model, batch));
     await copy.workspace.write(initialState);
-    for (let step = 0; step < settings.steps; step++) await trainer.update(examples);
-    probeScores.push(mean((await copy.score(sequences)).flatMap(({ logProbs }) => logProbs.map(Math.exp))) || 0);
+    for (let step = 0; step < settings.steps; step++) await trainer.update(await buildExamples(batch, copy));
+    after.push(await scoreCopy());
   }
-  const average = mean(probeScores);
-  const deviation = Math.sqrt(mean(probeScores.map((probeScore) => (probeScore - average) ** 2))) + 1e-8;
-  return probeScores.map((probeScore) => sigmoid((2 * (probeScore - average)) / deviation));
+  return { before, after };
+}
+
+/**
+ * Each trial's reward, from 0 to 1. A `gain` is above 0.5 if the trial helped. A `relative` reward is above 0.5 if it beat
+ * the trials' mean, so about half are below even if every one helps.
+ */
+export function computeTrialRewards({ before, after }: TrialScores, kind: LadaOptions['reward']): number[] {
+  const baseline = kind === 'gain' ? before : mean(after);
+  const scale = Math.sqrt(mean(after.map((score) => (score - baseline) ** 2))) + 1e-8;
+  return after.map((score) => sigmoid((2 * (score - baseline)) / scale));
 }
