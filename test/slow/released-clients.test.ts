@@ -3,8 +3,8 @@ import { execFile, execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { serve } from 'covey-fl/server';
-import { expect, onTestFinished, test } from 'vitest';
+import { serve, serveQueue } from 'covey-fl/server';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { buildRelease, findCli } from '../../scripts/release.mjs';
 import { covey, sets, start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
@@ -37,6 +37,7 @@ print(join(sys.argv[1], data=data, train=train, evaluate=evaluate, state="state"
 
 async function startServer(job) {
   const rounds = [];
+  const warnings = [];
   const server = await serve(
     { rounds: ROUNDS, ...job },
     {
@@ -44,11 +45,14 @@ async function startServer(job) {
       listen: '127.0.0.1:0',
       inviteOnly: true,
       backend: 'cpu',
-      onEvent: (event) => event.event === 'round' && rounds.push(event),
+      onEvent(event) {
+        if (event.event === 'round') rounds.push(event);
+        if (event.event === 'warning') warnings.push(event.message);
+      },
     },
   );
   onTestFinished(() => server.close());
-  return { server, rounds };
+  return { server, rounds, warnings };
 }
 
 /** With `isReleased` false, the client is today's. */
@@ -138,6 +142,68 @@ test.each([
   const [result] = await Promise.all([server.finished, runNodeClient(server, 'own.jsonl', toJsonLines(records))]);
   expect(result.rounds).toBe(ROUNDS);
   expect(rounds.map(({ clients }) => clients)).toEqual([1, 1]);
+});
+
+describe('a method whose defaults have been revised', () => {
+  const job = {
+    method: 'hacpo',
+    model: { name: 'gpt', layers: 1, width: 8, heads: 2, context: 24, tokenizer: { alphabet: 'xy?' } },
+    verifier: 'pattern',
+    sampling: { maxTokens: 5 },
+    clients: { count: 2, quorum: 2 },
+  };
+  const records = toJsonLines(prompts.map((prompt) => ({ prompt: `${prompt}?`, answer: 'xy', reference: '.*x.*' })));
+  const writePool = () => join(scratch({ 'pool.jsonl': records }), 'pool.jsonl');
+
+  test("a run falls back to the first defaults for a released client, though one of today's joined first", async () => {
+    const { server, rounds, warnings } = await startServer({ ...job, public: writePool() });
+    const today = runNodeClient(server, 'own.jsonl', records, { name: 'new', isReleased: false });
+    await vi.waitUntil(async () => (await server.sites()).some(({ present }) => present), {
+      timeout: 120_000,
+      interval: 200,
+    });
+
+    await Promise.all([server.finished, today, runNodeClient(server, 'own.jsonl', records)]);
+
+    expect(rounds.map(({ clients }) => clients)).toEqual([2, 2]);
+    expect(warnings).toContainEqual(expect.stringContaining('A site runs release 0.1.0'));
+  });
+
+  test('so does a job in a queue, which can then be submitted again for more rounds', async () => {
+    const server = await serveQueue({ out: join(scratch(), 'server'), listen: '127.0.0.1:0', backend: 'cpu' });
+    onTestFinished(() => server.close());
+    for (const name of ['north', 'south']) {
+      const args = [
+        'client',
+        await server.invite({ name }),
+        '--data',
+        'own.jsonl',
+        '--state',
+        'state',
+        '--backend',
+        'cpu',
+      ];
+      start(args, { main: findCli(release), cwd: scratch({ 'own.jsonl': records }) });
+    }
+
+    expect((await server.run('study', { ...job, public: writePool(), rounds: 1 })).rounds).toBe(1);
+    expect((await server.run('study', { ...job, public: writePool(), rounds: 2 })).rounds).toBe(2);
+  });
+
+  test("the same command finds a run that the release began, and resumes it to the release's weights", async () => {
+    const settings = sets({ ...job, data: { path: 'own.jsonl' }, public: 'own.jsonl' });
+    const simulate = async (cwd, rounds, main) => {
+      const flags = ['--backend', 'cpu', '--workers', '1', '--json', ...sets({ rounds })];
+      const { status, stderr, done, events } = await covey(['simulate', ...settings, ...flags], { cwd, main });
+      expect(status, stderr).toBe(0);
+      return { digest: done.modelSha256, rounds: events.filter(({ event }) => event === 'round').length };
+    };
+    const [whole, resumed] = [scratch({ 'own.jsonl': records }), scratch({ 'own.jsonl': records })];
+    const { digest } = await simulate(whole, 2, findCli(release));
+    await simulate(resumed, 1, findCli(release));
+
+    expect(await simulate(resumed, 2)).toEqual({ digest, rounds: 1 });
+  });
 });
 
 const answers = toJsonLines(prompts.map((prompt) => ({ prompt, answer: 'xy' })));
