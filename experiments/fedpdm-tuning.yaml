@@ -1,5 +1,5 @@
-title: Tuning FedPDM and FedCG, on validation rows of Fashion-MNIST.
-seeds: [101, 102]
+title: Each method's extractor rate, on validation rows. 4 clients, Dirichlet 0.3.
+seeds: [101]
 job:
   dataset: fashion-mnist
   rounds: 10
@@ -8,13 +8,25 @@ job:
   clients: { count: 4 }
   train: { steps: 60, batchSize: 32, optimizer: { name: adam, lr: 0.001 } }
   evaluate: { every: 10, on: validation }
+cells:
+  Fashion-MNIST: {}
+  optdigits:
+    dataset: optdigits
+    model: { name: split, extractor: { name: mlp, hidden: [64, 64] }, classifier: { name: mlp, hidden: [64, 64] } }
 arms:
-  fedpdm, align 1: { method: { name: fedpdm, guidance: { align: 1 } } }
-  fedpdm, align 0: { method: { name: fedpdm, guidance: { align: 0 } } }
-  fedpdm, align 0, stages at lr 0.001:
-    method: { name: fedpdm, guidance: { align: 0 }, correction: { lr: 0.001 }, distillation: { lr: 0.001 } }
-  fedcg, align 1, 2000 steps: { method: { name: fedcg, align: 1, distillation: { steps: 2000 } } }
-  fedcg, align 1, 200 steps: { method: { name: fedcg, align: 1, distillation: { steps: 200 } } }
-  fedcg, align 0.1, 200 steps: { method: { name: fedcg, align: 0.1, distillation: { steps: 200 } } }
-  lg-fedavg: { method: lg-fedavg }
-  local: { method: local }
+  fedpdm, 0.01: { method: &fedpdm { name: fedpdm, extractorRate: 0.01, logitAdjustment: 1 } }
+  fedpdm, 0.03: { method: { <<: *fedpdm, extractorRate: 0.03 } }
+  fedpdm, 0.1: { method: { <<: *fedpdm, extractorRate: 0.1 } }
+  lg-fedavg, 0.01: { method: &lg-fedavg { name: lg-fedavg, extractorRate: 0.01, logitAdjustment: 1 } }
+  lg-fedavg, 0.03: { method: { <<: *lg-fedavg, extractorRate: 0.03 } }
+  lg-fedavg, 0.1: { method: { <<: *lg-fedavg, extractorRate: 0.1 } }
+  fedcg, 0.01:
+    {
+      method: &fedcg { name: fedcg, extractorRate: 0.01, logitAdjustment: 1, align: 0.1, distillation: { steps: 200 } },
+    }
+  fedcg, 0.03: { method: { <<: *fedcg, extractorRate: 0.03 } }
+  fedcg, 0.1: { method: { <<: *fedcg, extractorRate: 0.1 } }
+  local, 0.01: { method: &local { name: local, extractorRate: 0.01, logitAdjustment: 1 } }
+  local, 0.03: { method: { <<: *local, extractorRate: 0.03 } }
+  local, 0.1: { method: { <<: *local, extractorRate: 0.1 } }
+compare: []

@@ -1,6 +1,7 @@
 title: FedPDM, its ablations and its rivals. 4 clients, Dirichlet 0.3; each client is scored on all classes.
 seeds: [1, 2, 3, 4, 5]
 job:
+  defaults: 1
   dataset: fashion-mnist
   rounds: 10
   model: split

@@ -24,7 +24,7 @@ export type LabelSkewOptions = z.output<typeof labelSkewOptions>;
 /** Keeps the logarithm finite for a class that the client lacks. */
 const PSEUDOCOUNT = 0.5;
 
-export function countClasses({ labels }: Examples, classes: number): number[] {
+export function countClasses({ labels }: Pick<Examples, 'labels'>, classes: number): number[] {
   const counts = range(classes).map(() => 0);
   for (const label of labels) counts[label]++;
   return counts;

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { encodeRows } from '../../datasets/encoding.js';
 import { instantiateMethod } from '../../jobs/instance.js';
 import { resolveJob } from '../../jobs/resolve.js';
+import { resolveNewJob } from '../../jobs/revised-defaults.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { createTrainTask } from '../../methods/personalization/fedpdm/client.js';
 import { createComponents } from '../../methods/personalization/fedpdm/components.js';
@@ -15,6 +16,7 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 import { countElements, float32, int32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add, norm, scale, subtract } from '../../shared/tensor/weights.js';
+import { runCutMethod } from '../support/cut-models.js';
 import { engineOf } from '../support/engines.js';
 import { keptBy, serveInMemory } from '../support/federation.js';
 import { brief, imagesOf, runMethod } from '../support/methods.js';
@@ -217,6 +219,28 @@ describe('recorded traffic', () => {
   });
 });
 
+describe('conditioned on the model', () => {
+  const wide = { name: 'mlp', hidden: [8] };
+  const deep = { name: 'mlp', hidden: [4, 8], cut: 2 };
+
+  test('a client replays the features of its own model, and of another only for a class that its own lacks', async () => {
+    const groups = [{ name: 'a' }, { name: 'b', model: deep }, { name: 'c', model: deep }];
+    const job = await resolveJob({ method: method({ conditionOnModel: true }), model: wide, clients: { groups } });
+    const setup = instantiateMethod(job, { kind: 'table', shape: [2], classes: ['x', 'y', 'z'] });
+    const { conditions } = createComponents(setup);
+    expect(conditions.count).toBe(6);
+    const held = [1, 1, 0, 1, 0, 0];
+    expect(conditions.chooseForReplay(setup.groups.get('a'), held)).toEqual([0, 1, 2]);
+    expect(conditions.chooseForReplay(setup.groups.get('c'), held)).toEqual([3, 1, 5]);
+  });
+
+  test("each client counts its rows under its own model's conditions", async () => {
+    const run = await runCutMethod('fedpdm', wide, { groupModel: deep, method: method({ conditionOnModel: true }) });
+    const counts = run.traffic.flatMap(({ up }) => up?.values?.classes?.join() ?? []);
+    expect(new Set(counts)).toEqual(new Set(['6,6,6,0,0,0', '0,0,0,6,6,6']));
+  });
+});
+
 test('a restarted client keeps its extractor', async () => {
   const extractorAfter = async (restart) => {
     const server = await serveInMemory({ rounds: 3, method: method(), model: 'lenet', clients: { count: 1 } });
@@ -229,4 +253,12 @@ test('a restarted client keeps its extractor', async () => {
     return (await keptBy(server.client('a', { data: imagesOf(0) }))).weights;
   };
   expect(await extractorAfter(true)).toEqual(await extractorAfter(false));
+});
+
+test('a new job has the options for skewed labels on, and one with the first defaults does not have them', async () => {
+  const resolveMethod = async (job) => (await resolveNewJob({ method: 'fedpdm', ...job })).job.method;
+  const revised = await resolveMethod({});
+  expect(revised).toMatchObject({ logitAdjustment: 1, conditionOnModel: true });
+  expect(revised.extractorRate).toBeLessThan(1);
+  expect(await resolveMethod({ defaults: 1 })).not.toHaveProperty('extractorRate');
 });

@@ -91,13 +91,16 @@ export function prepareLeakageAudit(job: Job, population: SimulatedData) {
       if (!clientState)
         throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
       const setup = run.instance as Setup<FedPdmOptions>;
-      const { schema, sharing, generate } = createComponents(setup);
+      const { schema, sharing, conditions, generate } = createComponents(setup);
       const model = setup.groups.get(population.groups.get(id) ?? '') ?? setup.model;
       const encode = (rows: Rows) => withModelInputs(encodeRows(rows, schema), rows, model);
       const examples = { members: encode(members), nonMembers: encode(nonMembers), rest: encode(rest) };
 
       const random = new SeededRandom(job.seed, 'leakage');
-      const labels = takeRows(int32(examples.members.labels), sampleRowIndices(examples.members.size, SAMPLES, random));
+      const labels = takeRows(
+        int32(conditions.ofRows(model, examples.members.labels)),
+        sampleRowIndices(examples.members.size, SAMPLES, random),
+      );
       const noise = normalNoise([SAMPLES, sharing.width], random);
       const samples = await generate(compute, clientState.denoiser, noise, labels);
       const attackWith = (weights: Tensors) =>

@@ -29,7 +29,7 @@ export interface FedPdmClientState extends PersonalNetwork {
 const REFERENCE_ROWS = 256;
 
 export function createTrainTask(components: FedPdmComponents) {
-  const { job, options, sharing, fields } = components;
+  const { job, options, sharing, conditions, fields } = components;
   requireLastRound(job, "FedPDM's guidance");
   return task({
     name: 'train',
@@ -38,12 +38,15 @@ export function createTrainTask(components: FedPdmComponents) {
     request: { ...fields, ...sharing.startFields } as typeof fields,
     reply: { ...fields, loss: number() },
     async run(globalState, client: Client<FedPdmClientState>) {
-      const { compute, random, data } = client;
-      const counts = countClasses(data.train, sharing.classes);
+      const { compute, random, data, model } = client;
+      const rowConditions = conditions.ofRows(model, data.train.labels);
+      const counts = countClasses({ labels: rowConditions }, conditions.count);
 
       // 1. Draw a pool of features of every class from the merged denoiser.
       const noise = normalNoise([sharing.poolLabels.shape[0], sharing.width], random.fork('pool'));
-      const pool = await components.generate(compute, globalState.denoiser, noise, sharing.poolLabels);
+      const sources = conditions.chooseForReplay(model, globalState.classes);
+      const poolConditions = int32(Array.from(sharing.poolLabels.data, (label) => sources[label]));
+      const pool = await components.generate(compute, globalState.denoiser, noise, poolConditions);
 
       // 2. Train the extractor and the classifier, steered by the pool.
       const gamma = rampUpWeight(client.round, job.rounds);
@@ -51,13 +54,13 @@ export function createTrainTask(components: FedPdmComponents) {
       const guidance = {
         pool,
         align: gamma * align,
-        replay: { weight: gamma * replay, classWeights: globalState.classes },
+        replay: { weight: gamma * replay, classWeights: sources.map((source) => globalState.classes[source]) },
       };
       const { network, loss } = await sharing.train(client, globalState, guidance);
 
       // 3 and 4. Fit the denoiser to the extractor's features, under the penalty.
-      const features = await sharing.extractFeatures(compute, network, data.train, client.model);
-      const denoiser = await fitDenoiser(components, client, globalState.denoiser, features);
+      const features = await sharing.extractFeatures(compute, network, data.train, model);
+      const denoiser = await fitDenoiser(components, client, globalState.denoiser, features, int32(rowConditions));
 
       const presentClasses = total(counts.map(Math.sign));
       const reportedCounts =
@@ -72,12 +75,13 @@ export function createTrainTask(components: FedPdmComponents) {
 
 async function fitDenoiser(
   { options, denoiser }: FedPdmComponents,
-  { compute, random, data }: Client<FedPdmClientState>,
+  { compute, random }: Client<FedPdmClientState>,
   weights: Tensors,
   realFeatures: HostTensor,
+  labels: HostTensor,
 ): Promise<Tensors> {
   const { penalty, featureNoise } = options;
-  const { size, labels } = data.train;
+  const [size] = labels.shape;
   const features = featureNoise
     ? zipTensors(
         realFeatures,
@@ -104,7 +108,7 @@ async function fitDenoiser(
     constants,
     random: random.fork('denoiser'),
     batch: (batchRandom) =>
-      selectRows({ features, labels: int32(labels) }, sampleRowIndices(size, options.denoiser.batchSize, batchRandom)),
+      selectRows({ features, labels }, sampleRowIndices(size, options.denoiser.batchSize, batchRandom)),
     loss(batch, seed, trace) {
       const { loss, restored } = denoisingLoss(denoiser.bind(new Pass(trace)), batch.features, batch.labels, seed);
       if (!constants) return loss;

@@ -15,6 +15,7 @@ export default defineMethod({
   version: 1,
   summary: 'Clients keep their extractors, and share a diffusion model of their features.',
   options: fedPdmOptions,
+  revisedDefaults: () => ({ extractorRate: 0.03, logitAdjustment: 1, conditionOnModel: true }),
   mixesModels: true,
 
   create(setup): Method<FieldValues<FedPdmComponents['fields']>, FedPdmClientState> {
@@ -27,7 +28,7 @@ export default defineMethod({
       initial: ({ weights }) => ({
         denoiser: seededInitialWeights(setup.job, components.denoiser),
         ...sharing.getInitialState(weights),
-        classes: range(sharing.classes).map(() => 0),
+        classes: range(components.conditions.count).map(() => 0),
       }),
 
       async round(state, federation) {

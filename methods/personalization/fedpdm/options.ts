@@ -14,6 +14,8 @@ export const fedPdmOptions = labelSkewOptions.extend({
       replay: strength.default(1),
     })
     .prefault({}),
+  /** Whether the denoiser tells apart the features of clients whose models differ. */
+  conditionOnModel: z.boolean().optional(),
   /** Step 3. `hidden` defaults to the feature width. */
   denoiser: z
     .strictObject({
