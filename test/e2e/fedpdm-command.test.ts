@@ -10,6 +10,7 @@ import { bandImages, fruitCsv, scratch } from '../support/files.js';
 
 const small = {
   name: 'fedpdm',
+  extractorRate: 1,
   denoiser: { hidden: 32, steps: 30 },
   correction: { steps: 10 },
   distillation: { steps: 10 },

@@ -15,7 +15,7 @@ export default defineMethod({
   version: 1,
   summary: 'Clients keep their extractors, and share a diffusion model of their features.',
   options: fedPdmOptions,
-  revisedDefaults: () => ({ extractorRate: 0.03, logitAdjustment: 1, conditionOnModel: true }),
+  revisedDefaults: () => ({ extractorRate: 0.01, logitAdjustment: 1, conditionOnModel: true }),
   mixesModels: true,
 
   create(setup): Method<FieldValues<FedPdmComponents['fields']>, FedPdmClientState> {
