@@ -245,6 +245,8 @@ export interface Method<State = unknown, ClientState = unknown, D extends Domain
   model?(state: State): Tensors;
   /** The weights of the job's `server.model`. They are saved on the server, and never sent. */
   serverModel?(state: State): Tensors;
+  /** What clients keep only serves a round's later tasks, so a simulation's `modelSha256` leaves it out. */
+  readonly hasTemporaryClientState?: boolean;
   /** The model that one client ends with, if it has its own. `model` is needed only if it is not the job's. */
   personalModel?(clientState: ClientState): { weights: Tensors; model?: ClassifierOptions };
 }

@@ -258,7 +258,7 @@ async function collectClientModels(
     await roundStore.prune(last.round, member.stateId, member.keptStateId ? [stateId] : []);
     const clientState = await roundStore.readState(stateId);
     if (clientState === undefined) continue;
-    hash.add(collectTensors(clientState));
+    if (!instance.method.hasTemporaryClientState) hash.add(collectTensors(clientState));
     const personalModel = instance.method.personalModel?.(clientState);
     if (!personalModel) continue;
     personalModelPaths[id] = await writeFiles(folder, buildModelFiles(personalModel, instance, groups.get(id)));

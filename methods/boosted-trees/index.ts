@@ -87,6 +87,7 @@ export default defineMethod({
       round,
       evaluate: evaluation.report,
       model: ({ weights }) => weights,
+      hasTemporaryClientState: true,
     };
   },
 });

@@ -35,6 +35,14 @@ test('the example stops early, and a site scores its model as a local file does'
   expect(acrossSites.events.at(-1)?.metrics.loss, acrossSites.stderr).toBeCloseTo(local.events.at(-1).metrics.loss, 5);
 });
 
+test('a simulation prints the same modelSha256 however it splits the rows', async () => {
+  const job = { method: { name: 'boosted-trees', maxDepth: 2 }, rounds: 2, data: { path: LOANS } };
+  const cwd = scratch({ 'job.yaml': JSON.stringify(job) });
+  const hashOf = async (count) =>
+    (await simulated(cwd, 'job.yaml', '--out', `run-${count}`, '--set', `clients.count=${count}`)).done.modelSha256;
+  expect(await hashOf(3)).toBe(await hashOf(1));
+});
+
 test("an app's client trains trees, and predicts offline as the command does", async () => {
   const method = { name: 'boosted-trees', maxDepth: 2, maxBins: 16 };
   const server = await serve({ method, rounds: 3, clients: { count: 1 } });
