@@ -32,7 +32,7 @@ export {
   type TaskSpec,
   task,
 } from '../federation/contract.js';
-export { type Job, resolveCohortRules, sumsExactly } from '../federation/job.js';
+export { type Job, resolveCohortRules } from '../federation/job.js';
 export { requireLastRound } from '../federation/schedule.js';
 export { namedChoice, SettingError, toggleable } from '../shared/settings.js';
 
@@ -105,6 +105,7 @@ export type { OnnxModelBuilder } from '../kernels/cpu/onnx-builder.js';
 export type { ModelTable, Predictor } from '../models/classifiers/predictor.js';
 export { inputError } from '../shared/errors.js';
 export { formatNameList, pluralize } from '../shared/format.js';
+export { countRowsOrEntities, formatMinCount } from './toolkit/small-counts.js';
 
 // Language models: text records, tokens, rewards and evaluation
 

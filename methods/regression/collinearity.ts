@@ -38,7 +38,8 @@ export function screenTerms(model: RegressionModel, moments: Moments, hessian: F
     const others = listCombinedTerms(index);
     if (others.length === 0) {
       const where = isStratified ? 'among the rows at risk within any site' : 'among the training rows';
-      warnings.push(`"${name}" does not vary ${where}, so it is left out.`);
+      const omitted = moments.omittedRows > 0 ? ', apart from any that the sites left out' : '';
+      warnings.push(`"${name}" does not vary ${where}${omitted}, so it has no estimate.`);
       return 'constant';
     }
     const consequence = isPenalized

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import {
   type Examples,
   type Federation,
+  formatMinCount,
   inputError,
   type Job,
   pluralize,
@@ -34,14 +35,25 @@ export interface Moments {
 /** A site has left, or its rows have changed, so that the sums are no longer of the rows that the fit began with. */
 export class RowsChangedError extends Error {}
 
-function describeDisclosure({ privacy, data }: Job, { maxIterations }: RegressionOptions, model: RegressionModel) {
-  const products = model.isStratified
-    ? 'Those hold the sum of each term over the rows with an event, and weighted means and covariances of the terms among the rows at risk, but no time.'
-    : "Those hold the sum of every product of two terms, and of each term with the label. For categories, that is every two-way table of counts, and each category's mean of every other column.";
-  const protection = privacy.secureAggregation
-    ? 'The server sees only totals over sites. A total still describes single rows if only those have some category, and if a site drops out during a fit, the totals before and after it differ by about its own sums.'
-    : `The server sees each site's own sums, and can work out the rows of a site that has about as few rows as terms. A site leaves out the rows whose value is rare there, which is one that fewer than ${pluralize(data.minCount, data.entity ? 'entity value' : 'row')} have, and sends no sums if its rows or one of its outcomes are that few.`;
-  return `The fit asks once for the number of rows, the sum of their outcomes, and each term's sum and sum of squares. It then asks up to ${pluralize(maxIterations, 'time')} for the loss, its gradient and its Hessian. ${products} ${protection}`;
+function describeDisclosure(job: Job, { maxIterations }: RegressionOptions, model: RegressionModel) {
+  const isMasked = job.privacy.secureAggregation !== undefined;
+  const sentences = [
+    "The fit asks once for the number of rows, the sum of their outcomes, and each term's sum and sum of squares.",
+    `It then asks up to ${pluralize(maxIterations, 'time')} for the loss, its gradient and its Hessian.`,
+    model.isStratified
+      ? 'Those hold the sum of each term over the rows with an event, and weighted means and covariances of the terms among the rows at risk, but no time.'
+      : "Those hold the sum of every product of two terms, and of each term with the label. For categories, that is every two-way table of counts, small ones included, and each category's mean of every other column.",
+    isMasked
+      ? 'The server sees only totals over sites. A total still describes single rows if only those have some category, and if a site drops out during a fit, the totals before and after it differ by about its own sums.'
+      : "The server sees each site's own sums, and can work out the rows of a site that has about as few rows as terms.",
+    !isMasked &&
+      job.data.minCount > 1 &&
+      `A site leaves out the rows whose value fewer than ${formatMinCount(job)} have there, with random others if that would leave out fewer than ${job.data.minCount}. It sends no sums if its rows or one of its outcomes are that few.`,
+    // Least squares weighs every row alike, whatever the coefficients.
+    !model.target &&
+      `Sites do not check the coefficients that they are sent, so a dishonest server can choose ones that single out a row${isMasked ? ', even under secure aggregation' : ''}.`,
+  ];
+  return sentences.filter(Boolean).join(' ');
 }
 
 export function createSiteSums({ job, schema, options }: Setup<RegressionOptions>, model: RegressionModel) {
@@ -53,7 +65,7 @@ export function createSiteSums({ job, schema, options }: Setup<RegressionOptions
 
   function openSite(data: Examples): SiteRows {
     const select = () =>
-      job.privacy.secureAggregation ? range(data.size) : selectReportableRows(data, model, schema, job.data.minCount);
+      job.privacy.secureAggregation ? range(data.size) : selectReportableRows(data, model, schema, job);
     const rows = selectedRows.get(data) ?? select();
     selectedRows.set(data, rows);
     return { data, rows, readRow: createRowReader(model.terms, readTable(data)) };

@@ -1,7 +1,15 @@
 // A sum over a few rows is as good as those rows. So without secure aggregation, a site leaves out of its sums whatever
 // would single out fewer than `data.minCount` of its rows, or of its entities.
 
-import { type DataSchema, type Examples, range, readTable } from '../index.js';
+import {
+  countRowsOrEntities,
+  type DataSchema,
+  type Examples,
+  type Job,
+  range,
+  readTable,
+  SeededRandom,
+} from '../index.js';
 import type { RegressionModel } from './regression-model.js';
 
 function groupRows(rows: readonly number[], values: Float64Array): Map<number, number[]> {
@@ -28,20 +36,26 @@ function listSeparableGroups(rows: readonly number[], values: Float64Array, isCa
 }
 
 /** The rows that a site's sums may cover when the server sees those sums. */
-export function selectReportableRows(data: Examples, model: RegressionModel, schema: DataSchema, minCount: number) {
-  const { columns, entities } = readTable(data);
+export function selectReportableRows(data: Examples, model: RegressionModel, schema: DataSchema, job: Job) {
   const isSmall = (group: readonly number[]) =>
-    group.length > 0 && (entities ? new Set(group.map((row) => entities[row])).size : group.length) < minCount;
+    group.length > 0 && countRowsOrEntities(data, group) < job.data.minCount;
+  const omitted = new Set<number>();
+  const randomRows = new SeededRandom(job.seed, 'small-counts').shuffled(range(data.size));
 
   let rows = range(data.size);
   // Leaving rows out can make another group small.
   for (let count = 0; rows.length !== count; ) {
     count = rows.length;
-    const groups = columns.flatMap((values, i) =>
+    const groups = readTable(data).columns.flatMap((values, i) =>
       listSeparableGroups(rows, values, schema.columns?.[i].type === 'category'),
     );
-    const singledOut = new Set(groups.filter(isSmall).flat());
-    rows = rows.filter((row) => !singledOut.has(row));
+    for (const row of groups.filter(isSmall).flat()) omitted.add(row);
+    // The server has the statistics of all the rows, and so can subtract to get the sums of those that are left out.
+    for (const row of randomRows) {
+      if (!isSmall([...omitted])) break;
+      omitted.add(row);
+    }
+    rows = rows.filter((row) => !omitted.has(row));
   }
 
   // To choose rows by their outcome would bias the fit, so a rare outcome keeps the whole site out.

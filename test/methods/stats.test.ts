@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { encodeRows } from '../../datasets/encoding.js';
 import { countRows } from '../../methods/baselines/stats/tally.js';
-import { FEATURES, ORACLE, runStudy, splitByHospital, toRecords } from '../support/patients.js';
+import { FEATURES, ORACLE, PATIENTS, runStudy, splitByHospital, toRecords } from '../support/patients.js';
 import { csvOf, read, schemaOf } from '../support/tables.js';
 
 const sites = splitByHospital([...FEATURES, 'months', 'died']);
@@ -51,6 +51,14 @@ test.each([
   const [age] = tables.quantiles.records;
   expect(age['1%']).toBeNull();
   expect(Math.abs(age['50%'] - ORACLE.quantiles.age[2])).toBeLessThanOrEqual(1);
+});
+
+test("a histogram's one small count cannot be had by subtracting the others from the total", async () => {
+  const oldest = Math.max(...PATIENTS.map(({ age }) => age));
+  const minCount = PATIENTS.filter(({ age }) => age === oldest).length + 1;
+  const options = { histograms: { edges: { age: [40, 60, oldest] } }, kaplanMeier: false };
+  const { histograms } = await summarize(options, { privacy, data: { minCount } });
+  expect(histograms.records.map(({ rows }) => rows === null)).toEqual([true, false, false, true]);
 });
 
 /** Rows that fall in the given cells, each of the given entity. */

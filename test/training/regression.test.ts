@@ -8,16 +8,38 @@ const privacy = { secureAggregation: true };
 const survival = { time: 'months', event: 'died' };
 
 test('secure aggregation changes no bit of a fit, and keeps the rows whose values are rare at their site', async () => {
-  const patients = PATIENTS.map((patient, i) => ({ ...patient, rare: Number(i >= 200 ? i % 3 === 0 : i < 2) }));
-  const options = { patients, features: [...FEATURES, 'rare'] };
+  // The first site has 200 rows.
+  const patients = PATIENTS.map((patient, i) => ({
+    ...patient,
+    rare: Number(i >= 200 ? i % 3 === 0 : i < 2),
+    scarce: Number(i >= 200 ? i % 4 === 0 : i >= 2 && i < 5),
+  }));
+  const options = { patients, features: [...FEATURES, 'rare', 'scarce'] };
   const whole = await fitPatients('cox', survival, options);
   const masked = await fitPatients('cox', { ...survival, minCount: 5 }, { ...options, privacy });
   expect(masked.model).toEqual(whole.model);
 
   const plain = await fitPatients('cox', { ...survival, minCount: 5 }, options);
-  const without = await fitPatients('cox', survival, { ...options, patients: patients.slice(2) });
-  expect(plain.warnings).toEqual([expect.stringContaining('The fit leaves out 2 rows')]);
+  const without = await fitPatients('cox', survival, { ...options, patients: patients.slice(5) });
+  expect(plain.warnings).toEqual([expect.stringContaining('The fit leaves out 5 rows')]);
   expect(plain.table.rare.coefficient).toBeCloseTo(without.table.rare.coefficient, 9);
+});
+
+test('a site never leaves out a single row, which its statistics less its sums would give away', async () => {
+  const patients = PATIENTS.map((patient, i) => ({ ...patient, rare: Number(i === 0) }));
+  const options = { patients, features: ['age', 'rare'] };
+  const { metrics, warnings } = await fitPatients('glm', { label: 'relapsed', minCount: 5 }, options);
+  expect(metrics.trainRows).toBe(595);
+  expect(warnings[0]).toContain('"rare" does not vary among the training rows, apart from any that the sites left out');
+
+  const withRepeats = patients.map((patient, i) => ({ ...patient, who: `p${i >> 2}`, rare: Number(i < 8) }));
+  const byEntity = await fitPatients(
+    'glm',
+    { label: 'relapsed', minCount: 5, entity: 'who' },
+    { patients: withRepeats, features: ['age', 'rare', 'who'] },
+  );
+  // The eight rows are of two entities, so it takes rows of three more.
+  expect(byEntity.metrics.trainRows).toBeLessThanOrEqual(600 - 8 - 3);
 });
 
 test('without secure aggregation, a site with few events sends no sums', async () => {

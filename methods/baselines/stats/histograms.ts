@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { type DataSchema, nameSchema, range } from '../../index.js';
+import { type DataSchema, nameSchema, range, total } from '../../index.js';
 import { chooseStep, countLeading, gridSchema, listMultiples, type NumberColumn, selectColumns } from './grids.js';
-import { isSmallCount, listWithheldNotes, type Summary, type Tally } from './tally.js';
+import { type CountRules, isSmallCount, listWithheldNotes, type Summary, type Tally } from './tally.js';
 
 export const histogramOptions = z.strictObject({
   /** By default every column of numbers or, if `edges` has any, only those. */
@@ -24,6 +24,14 @@ const createTally = ({ read }: NumberColumn, edges: readonly number[]): Tally =>
     ),
 });
 
+/** The column's total is known, so if the small counts add up to a small count, the next smallest is withheld with them. */
+function withholdSmallCounts(counts: readonly number[], rules: CountRules): (number | null)[] {
+  const isSmall = (count: number) => isSmallCount(count, rules);
+  const nextSmallest = Math.min(...counts.filter((count) => count >= rules.minCount));
+  const furtherBin = isSmall(total(counts.filter(isSmall))) ? counts.indexOf(nextSmallest) : -1;
+  return counts.map((count, bin) => (isSmall(count) || bin === furtherBin ? null : count));
+}
+
 export function createHistograms(options: z.output<typeof histogramOptions>, schema: DataSchema): Summary {
   const path = ['method', 'histograms'];
   const withEdges = selectColumns(schema, Object.keys(options.edges), [...path, 'edges']);
@@ -45,15 +53,15 @@ export function createHistograms(options: z.output<typeof histogramOptions>, sch
         const shown = givenEdges.has(names[i])
           ? bins
           : bins.slice(counts.findIndex(Boolean), counts.findLastIndex(Boolean) + 1);
-        return shown.map((bin) => {
-          const count = isSmallCount(counts[bin], rules) ? null : counts[bin];
-          return [names[i], edges[bin - 1] ?? null, edges[bin] ?? null, count];
-        });
+        const shownCounts = withholdSmallCounts(counts, rules);
+        return shown.map((bin) => [names[i], edges[bin - 1] ?? null, edges[bin] ?? null, shownCounts[bin]]);
       });
       const hasSmallCounts = rows.some((row) => row.at(-1) === null);
       const notes = [
         'A bin includes its lower edge.',
-        ...(hasSmallCounts ? [`Counts from 1 to ${rules.minCount - 1} are withheld.`] : []),
+        ...(hasSmallCounts
+          ? [`Counts from 1 to ${rules.minCount - 1} are withheld, with one more where the total would give them away.`]
+          : []),
         ...listWithheldNotes(names, totals),
       ];
       return { name: 'histograms', columns: ['column', 'from', 'to', 'rows'], rows, notes };

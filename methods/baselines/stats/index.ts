@@ -2,9 +2,9 @@ import * as z from 'zod';
 import {
   type DataSchema,
   defineMethod,
+  formatMinCount,
   int32,
   type Job,
-  pluralize,
   requireExactSums,
   SettingError,
   task,
@@ -42,12 +42,12 @@ function listSummaries(job: Job, options: z.output<typeof statsOptions>, schema:
   ].flatMap((summary) => summary || []);
 }
 
-function describeDisclosure({ privacy, data }: Job, summaries: readonly Summary[]): string {
-  const fewest = pluralize(data.minCount, data.entity ? 'entity value' : 'row');
-  const protection = privacy.secureAggregation
-    ? `The server sees only the totals over sites. It sees small totals too, though its tables withhold those below ${data.minCount}.`
-    : `The server sees each site's own counts, so a site sends none that is of fewer than ${fewest}: it withholds those, or merges them with their neighbours.`;
-  return [...summaries.map(({ reveals }) => reveals), protection].join(' ');
+function describeProtection(job: Job): string {
+  const { minCount } = job.data;
+  if (job.privacy.secureAggregation)
+    return `The server sees only the totals over sites. It sees small totals too, though its tables withhold those below ${minCount}.`;
+  if (minCount <= 1) return "The server sees each site's own counts, however small.";
+  return `The server sees each site's own counts, so a site sends no bin of fewer than ${formatMinCount(job)}: it merges those with their neighbours, or withholds them and says how many rows that is.`;
 }
 
 /** Every run pools its sites' statistics before round 1. This one adds only the counts that its options ask for. */
@@ -68,7 +68,7 @@ export default defineMethod({
     const specs = tallies.map((tally, i) => [i, { dtype: 'int32', shape: [countCells(tally)] }] as const);
     const count = task({
       name: 'count',
-      reveals: describeDisclosure(job, summaries),
+      reveals: [...summaries.map(({ reveals }) => reveals), describeProtection(job)].join(' '),
       request: {},
       reply: { counts: tensors(Object.fromEntries(specs)) },
       async run(_, { data }) {

@@ -122,13 +122,17 @@ export function createKaplanMeier(options: KaplanMeierOptions, schema: DataSchem
       const rows = totals.flatMap((counts, i) =>
         listCurveRows(grid, counts.slice(0, -1), rules).map((row) => [names[i], ...row]),
       );
+      const withheldNotes = listWithheldNotes(names, totals).map(
+        (note) =>
+          `${note} Those are all of a group's rows at sites where it has few events or few censored rows, so its curve may be biased.`,
+      );
       const notes = [
         `Kaplan-Meier estimates with 95% intervals. "${reading.time}" is rounded up to the grid, and events are those since the line before.`,
         ...(rules.minCount > 1
           ? [`Lines and numbers that would show a count from 1 to ${rules.minCount - 1} are withheld.`]
           : []),
         ...listMergedNotes(rules),
-        ...listWithheldNotes(names, totals),
+        ...withheldNotes,
       ];
       const columns = ['group', 'time', 'atRisk', 'events', 'survivalProbability', 'low', 'high'];
       return { name: 'kaplan-meier', columns, rows, notes };

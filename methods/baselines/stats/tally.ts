@@ -1,6 +1,6 @@
 // How a site counts its rows in bins, and keeps small counts to itself.
 
-import { type Examples, type ModelTable, pluralize, range, readTable, total } from '../../index.js';
+import { countRowsOrEntities, type Examples, type ModelTable, pluralize, range, total } from '../../index.js';
 
 /** Counts of rows in one or more series of ordered bins. After them comes the number of rows that were withheld. */
 export interface Tally {
@@ -59,9 +59,7 @@ function mergeSmallCounts(bins: Bins, isEnough: SizeCheck): number[] | undefined
 
 /** A site's counts, of which each is 0 or covers at least `minCount` rows or, if the job has them, entities. */
 export function countRows(tally: Tally, data: Examples, minCount: number): number[] {
-  const { entities } = readTable(data);
-  const isEnough: SizeCheck = (rows) =>
-    (entities ? new Set(rows.map((row) => entities[row])).size : rows.length) >= minCount;
+  const isEnough: SizeCheck = (rows) => countRowsOrEntities(data, rows) >= minCount;
   const cells = range(tally.series * tally.bins).map((): number[] => []);
   for (const [row, cell] of tally.findCells(data).entries()) cells[cell]?.push(row);
 
