@@ -75,9 +75,6 @@ function suggestClientCount({ labels, entities }: Rows): number {
   return Math.min(10, Math.ceil(labels.length / 50), byEntities);
 }
 
-/** A Cox model's strata are the clients, and strata that are skewed by the outcome would bias it. */
-const suggestPartition = ({ time }: ReadOptions) => (time ? { name: 'iid' } : { name: 'dirichlet', alpha: 0.5 });
-
 function suggestImageModel([channels, height, width]: readonly number[]): string {
   const side = Math.min(height, width);
   if (channels === 1 && side >= 16) return 'lenet';
@@ -125,6 +122,12 @@ export interface JobSuggestion {
   readonly notes: readonly string[];
 }
 
+/** The user's own `clients.count`, or else the suggested one. A partition by column has neither. */
+export function getClientCount({ keys }: JobSuggestion, written: YamlMapping): number | undefined {
+  const counts = [written.clients, keys.clients].map((clients) => isRecord(clients) && clients.count);
+  return counts.find((count) => typeof count === 'number');
+}
+
 async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion> {
   const { data, options, notes: readingNotes } = await readWithSuggestedKeys(source, getReadOptions(job));
   const { train } = data;
@@ -162,7 +165,7 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
       missingValues: hasNewMarkers ? options.missingValues : undefined,
       image: options.image,
       ...images.keys,
-      partition: byUser ? { name: 'column', column: LEAF_USER } : suggestPartition(options),
+      partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
     clients: byUser ? undefined : { count: suggestClientCount(train) },
     ...(objective.suggestedSettings ?? suggestTrainingSettings(schema, rows)),
@@ -201,11 +204,13 @@ const COMMENTS: Readonly<Record<string, string>> = {
   'data.image': 'Channels, height and width that every image is brought to.',
   'data.imageBits': 'The bits in use in a pixel, by which every site scales its images.',
   public: 'The catalogue: all the items that can be recommended.',
-  'data.partition': 'How a simulation deals the rows to its clients. Also: iid, shards.',
+  'data.testFraction': 'These rows are held out for scores. With 0, the estimates are those of every row.',
+  'data.partition': 'How a simulation deals the rows to its clients: iid, dirichlet, shards or column.',
   'clients.count': 'A server waits for this many sites.',
   method: 'See the others with: covey methods',
   model: 'Or your own: the path of an ONNX file, or the name of a --plugin model.',
   train: 'What each client does in a round.',
+  privacy: 'See what leaves a site with: covey explain',
 };
 
 interface JobAnnotations {
@@ -235,7 +240,8 @@ export function formatCommentedJob(keys: YamlMapping, heading: string, { samples
     },
   });
   document.commentBefore = heading.replace(/^/gm, ' ');
-  document.comment =
-    ' For the server to see only sums over three or more sites:\n privacy: { secureAggregation: true }';
+  if (!keys.privacy)
+    document.comment =
+      ' For the server to see only sums over three or more sites:\n privacy: { secureAggregation: true }';
   return document.toString({ lineWidth: 120, flowCollectionPadding: false });
 }

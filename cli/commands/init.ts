@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
+import { findObjective } from '../../datasets/objectives/index.js';
 import { describeTask } from '../../domains/classification/infer-schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
@@ -15,6 +16,7 @@ import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { isRecord } from '../../shared/objects.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { listSampleValues } from '../column-suggestion.js';
+import { adaptToDpSgd } from '../dp-sgd-job-suggestion.js';
 import { adaptToEncoder, ENCODER_COMMENTS } from '../encoder-job-suggestion.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import { suggestLanguageJob } from '../language-job-suggestion.js';
@@ -45,15 +47,16 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   });
   const plugins = await loadPlugins(plugin);
   const source = (await readSourceUrl(data, plugins)) ?? data;
-  const methodName = isRecord(written.method) ? written.method.name : written.method;
+  const writtenName = isRecord(written.method) ? written.method.name : written.method;
+  const methodName = writtenName ?? findObjective(job.data)?.suggestedSettings?.method;
   const method = await new PluginRegistry(plugins).find('method', String(methodName));
   const language = await suggestLanguageJob(job, source);
   const ranking = !language && typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
   const encoder = language || ranking ? undefined : await identifyEncoder(written.model, { mustBeClassifier: true });
   const suggestClassifier = async () => {
     const fromScratch = await suggestJob(job, source);
-    if (method?.predictor) return adaptToPredictor(fromScratch, method);
-    if (!encoder) return fromScratch;
+    if (method?.predictor) return adaptToPredictor(fromScratch, method, written);
+    if (!encoder) return adaptToDpSgd(fromScratch, written) ?? fromScratch;
     return adaptToEncoder(fromScratch, encoder, written);
   };
   const suggestion = language ?? ranking ?? (await suggestClassifier());
@@ -72,7 +75,8 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   // The suggestion has taken in an encoder's own keys, and a folder must be named from where the job is.
   const overrides = encoder ? set.filter((assignment) => !/^model[.=]/.test(assignment)) : set;
   const folder = encoder && existsSync(encoder.model.from) ? relativeToJob(encoder.model.from) : undefined;
-  const offersTrees = !written.method && 'schema' in suggestion && suitsTrees(suggestion.schema);
+  const hasDp = isRecord(written.privacy) && Boolean(written.privacy.dp);
+  const offersTrees = !written.method && !hasDp && 'schema' in suggestion && suitsTrees(suggestion.schema);
   const tableComments = { ...(offersTrees && TREES_OFFER), ...(method?.predictor && PREDICTOR_COMMENTS) };
   // A bare name would replace the options that the suggestion spells out.
   const assignments = overrides.filter((each) => !method?.predictor || each !== `method=${method.name}`);

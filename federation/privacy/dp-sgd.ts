@@ -21,7 +21,7 @@ export interface DpSgdPlan {
 }
 
 const DP_PATH = ['privacy', 'dp'];
-const DEFAULT_SAMPLE_RATE = 0.1;
+export const DEFAULT_SAMPLE_RATE = 0.1;
 /** The noise is rounded up to so many digits, so that a user can write it into the job. */
 const NOISE_DIGITS = 4;
 

@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 import { covey, simulated, start } from '../support/cli.js';
 import { scratch } from '../support/files.js';
@@ -58,7 +60,20 @@ test('the example of glm finds the effects that its data was drawn with', async 
 test('covey explain says what the sums of a regression reveal', async () => {
   const { stdout } = await covey(['explain', packagePath('examples', 'cox.yaml')]);
   expect(stdout).toMatch(/its gradient and its Hessian\..* but no time\. The server sees only totals over sites/);
+  expect(stdout).toContain('a dishonest server can choose ones that single out a row, even under secure aggregation');
   expect(stdout).toContain('counts of the test rows by time, event and predicted risk');
+});
+
+test.each([
+  ['glm', ['--label', 'relapsed', '--set', 'method=glm']],
+  ['cox', ['--set', 'data.time=months', '--set', 'data.event=died']],
+])('covey init writes a job of %s under which no site leaves rows out', async (name, flags) => {
+  const cwd = scratch({ 'few.csv': csvOf(PATIENTS.slice(0, 140)) });
+  const { stdout } = await covey(['init', 'few.csv', ...flags], { cwd });
+  const { job } = await resolveJob(parse(stdout));
+  expect(job).toMatchObject({ method: { name }, data: { partition: { name: 'iid' } } });
+  expect(job.privacy.secureAggregation).toBeDefined();
+  expect(stdout).not.toContain('# privacy:');
 });
 
 test('covey stats shows histograms and survival curves of all the rows', async () => {
