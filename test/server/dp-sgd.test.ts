@@ -131,6 +131,9 @@ test.each([
   { method: 'scaffold', compression: 'int8' },
   { method: 'fedadam', aggregation: 'median', clients: { count: 3, perRound: 2 } },
   { method: 'fedper', model: { name: 'mlp', hidden: [4], dropout: 0.1 } },
+  { method: 'lg-fedavg', model: { name: 'mlp', hidden: [4] } },
+  { method: 'fedavgm' },
+  { method: 'fedyogi' },
 ])('it goes with %j', async (settings) => {
   const run = await serveInMemory(withDp({}, { clients: { count: 3 }, ...settings, rounds: 2 }));
   for (const id of ['a', 'b', 'c']) run.client(id);
