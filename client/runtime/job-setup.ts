@@ -100,8 +100,8 @@ export async function prepareJob(
   const groups = prepared.participants.map(({ group }) => group);
   const assets = await fetchAssets(groups, async (asset, what) => void weights.push([asset, what]));
   // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
-  const instance = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
-  if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);
+  const unchecked = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
+  const instance = unchecked && (await assertCanParticipate(unchecked, { runId, participants }, options.policy));
   if (instance && options.engine) await assertFitsMemory(instance, prepared.participants, options.engine);
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
