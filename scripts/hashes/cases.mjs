@@ -16,6 +16,13 @@ const classifierJob = {
 
 const tableJob = { ...common, model: { name: 'mlp', hidden: [8] } };
 
+/** For the methods that have a model of their own, and take no training settings. */
+const houseStudy = (data, rounds) => ({
+  rounds,
+  clients: allOf(2),
+  data: { path: './houses.csv', minCount: 1, ...data },
+});
+
 const gpt = { name: 'gpt', layers: 1, width: 8, heads: 2, context: 24, tokenizer: { alphabet: 'xy?' } };
 const rewardModel = { ...gpt, width: 12, reward: true };
 
@@ -129,6 +136,13 @@ export const CASES = [
 
   // It trains nothing, so only its metrics can differ.
   { ...defineCase('stats', 'table', { ...tableJob, data: { path: './houses.csv' } }), trains: false },
+  // The release has none of these three. A regression is fitted whole in its first round.
+  defineCase('boosted-trees', 'table', houseStudy({ label: 'size', ignore: ['note'] }, 3), { maxDepth: 2 }),
+  { ...defineCase('glm', 'table', houseStudy({ label: 'price', ignore: ['note', 'size'] }, 1)), trains: false },
+  {
+    ...defineCase('cox', 'table', houseStudy({ path: './sales.csv', time: 'days', event: 'sold' }, 1)),
+    trains: false,
+  },
   defineCase('fedavg', 'regression', {
     ...tableJob,
     data: { path: './houses.csv', label: 'price', task: 'regression', ignore: ['note', 'size'] },

@@ -52,6 +52,16 @@ function houses() {
   return `area,age,district,note,price,size\n${rows.join('\n')}\n`;
 }
 
+/** Larger houses take longer to sell. */
+function sales() {
+  const random = createRandom('sales');
+  const rows = range(60).map((i) => {
+    const area = 40 + random.below(120);
+    return [area, ['north', 'south'][i % 2], 1 + random.below(area), Number(i % 4 > 0)].join(',');
+  });
+  return `area,district,days,sold\n${rows.join('\n')}\n`;
+}
+
 /** Any answer with an "x" in it is right, so an untrained model is often rewarded. */
 const riddles = (mark) =>
   range(6).map((i) => ({
@@ -144,6 +154,7 @@ export const createDataFiles = () => ({
   ...images(54),
   ...checkpoint(),
   'houses.csv': houses(),
+  'sales.csv': sales(),
   'riddles.jsonl': toJsonLines(['x', 'y', 'xx'].flatMap(riddles)),
   'public-riddles.jsonl': toJsonLines(riddles('?')),
   'preferences.jsonl': toJsonLines(['x', 'y', 'xx'].flatMap(preferences)),
