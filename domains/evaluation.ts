@@ -39,16 +39,20 @@ export function clientEvaluation<Request extends Fields, ClientState>(
   });
 }
 
-/** Has each client score its own weights for one model, which may be of any kind. */
+/**
+ * Has each client score its own weights for a model of any kind. Where clients' models differ, `getClientModel` gives
+ * each one's, which must have the same metrics as `model`.
+ */
 export function personalEvaluation<Request extends Fields, ClientState>(
   model: Layer | Domain['model'],
   request: Request,
   getWeights: (requestValues: FieldValues<Request>, clientState: ClientState) => Tensors,
+  getClientModel: (client: Pick<Client<unknown, Domain>, 'model'>) => Layer | Domain['model'] = () => model,
 ) {
-  const { format, scoreOnClient } = createEvaluator(model);
-  return createEvaluation(format, request, (requestValues, { compute, data, state }: Client<unknown, Domain>) =>
-    scoreOnClient(compute, getWeights(requestValues, state as ClientState), data),
-  );
+  return createEvaluation(createEvaluator(model).format, request, (requestValues, client: Client<unknown, Domain>) => {
+    const weights = getWeights(requestValues, client.state as ClientState);
+    return createEvaluator(getClientModel(client)).scoreOnClient(client.compute, weights, client.data);
+  });
 }
 
 const OLDER_CLIENT_WARNING =

@@ -1,8 +1,6 @@
-import type { Layer } from '../../models/index.js';
 import {
   type Client,
   checkSupervisedData,
-  clientEvaluation,
   createLabelSkewControls,
   type Domain,
   defineMethod,
@@ -31,10 +29,12 @@ export default defineMethod({
     // Building the controls now refuses options that do not suit a model before round 1.
     for (const model of groups.size > 0 ? groups.values() : [setup.model])
       createLabelSkewControls(options, { model, schema });
-    const evaluation =
-      groups.size > 0
-        ? clientEvaluation({}, (_, { weights }: LocalClientState, { model }) => ({ model: model as Layer, weights }))
-        : personalEvaluation(setup.model, {}, (_, { weights }: LocalClientState) => weights);
+    const evaluation = personalEvaluation(
+      setup.model,
+      {},
+      (_, { weights }: LocalClientState) => weights,
+      ({ model }) => model,
+    );
 
     // The request is the same in every round, so a client downloads it once.
     const train = task({

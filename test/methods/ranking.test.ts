@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { createRankingDataset } from '../../datasets/ranking/dataset.js';
 import { defineMethod, records, task, z } from '../../methods/index.js';
 import { federatedKMeans } from '../../methods/toolkit/federated-k-means.js';
 import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
@@ -8,7 +9,9 @@ import { concatRows, rowViews } from '../../shared/tensor/rows.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add } from '../../shared/tensor/weights.js';
-import { near, rankers, runOnRankings } from '../support/rankings.js';
+import { serveInMemory } from '../support/federation.js';
+import { finish } from '../support/methods.js';
+import { near, rankers, rankingJob, recordsOf, runOnRankings } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
 test('a row that one client uses is not diluted, and one that none uses stays', () => {
@@ -185,6 +188,16 @@ describe('a model with stages', () => {
       { message: expect.stringContaining('stage "policy"') },
     ]);
   });
+});
+
+test("under local training, a group's ranking model is scored as the job's is", async () => {
+  const scoreAlone = async (group) => {
+    const job = { ...rankingJob('elstar', 1), method: 'local', rounds: 1 };
+    const clients = group ? { groups: [{ name: group }], quorum: 1 } : job.clients;
+    const train = createRankingDataset('the records', recordsOf(rankers.elstar.own('a')));
+    return (await finish(await serveInMemory({ ...job, clients }), { a: { data: { train }, group } })).metrics;
+  };
+  expect(await scoreAlone('shops')).toMatchObject(await scoreAlone());
 });
 
 test.each([
