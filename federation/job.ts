@@ -136,7 +136,9 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
     /** With `f16`, a GPU that can multiplies in half precision, and still adds in f32. */
     arithmetic: z.enum(['f32', 'f16']).optional(),
     /** The defaults of the method's options: 1 for those of release 0.1.0, and 2 for the revised ones. */
-    defaults: z.literal([1, 2]).optional(),
+    defaults: z
+      .literal([1, 2], 'it must be 1, for the defaults of release 0.1.0, or 2, for the revised ones.')
+      .optional(),
   });
 }
 

@@ -58,3 +58,9 @@ test('a job can fall back to the first defaults unless it asks for the revised o
   expect((await resolve({ method: 'stepper' })).withFirstDefaults.job.method).toEqual({ name: 'stepper', size: 1 });
   expect((await resolve({ method: 'stepper', defaults: 2 })).withFirstDefaults).toBeUndefined();
 });
+
+test('any other value of defaults is refused, with the meaning of each', async () => {
+  await expect(resolve({ method: 'stepper', defaults: 3 })).rejects.toThrow(
+    'defaults: it must be 1, for the defaults of release 0.1.0, or 2',
+  );
+});
