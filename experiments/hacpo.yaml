@@ -2,7 +2,9 @@ title: HACPO on the split cipher. Each agent starts out knowing 8 letters that t
 seeds: [11, 12, 13, 14, 15]
 metrics: [passAt1, passAt1.a, passAt1.b, peersRightBelow.mean, peersWrongBelow.mean]
 starts:
+  # One pair of warm starts serves every seed.
   rough-a: &start
+    seed: 11
     method: central
     rounds: 1
     model:
@@ -40,5 +42,7 @@ arms:
   hacpo: { method: hacpo }
   naive sharing: { method: { name: hacpo, naive: true } }
   gspo: { method: gspo }
-  hacpo, first defaults: { method: { name: hacpo, floor: 0.5, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
-  hacpo, paper's band: { method: { name: hacpo, floor: 0.8, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
+  hacpo, first defaults:
+    { method: { name: hacpo, floor: 0.5, bandNats: 0, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
+  hacpo, paper's band:
+    { method: { name: hacpo, floor: 0.8, bandNats: 0, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { jobSchema } from '../../federation/job.js';
 import { resolveNewJob } from '../../jobs/revised-defaults.js';
 import { defineVerifier } from '../../methods/index.js';
+import { watchBand } from '../../methods/rl/hacpo/band-warning.js';
 import { verifyRollouts } from '../../methods/rl/hacpo/exchange.js';
 import { capabilityBaseline, capabilityScaledMean, hacpoLoss, peerColumns } from '../../methods/rl/hacpo/mechanisms.js';
 import { hacpoOptions, resolveOptions } from '../../methods/rl/hacpo/options.js';
@@ -98,6 +99,12 @@ describe("a peer's response of 4 tokens, which the learner spells with 6", () =>
     });
   });
 
+  test('keeps the floor under bandNats if it is wrong', async () => {
+    const settings = { bandNats: 9, lengthUnit: 'bytes', advantage: -1 };
+    expect(await term(-1, -2.7, settings)).toMatchObject({ peersInside: 1 });
+    expect(await term(-1, -2.9, settings)).toMatchObject({ peersBelow: 1, derivatives: derivatives(0) });
+  });
+
   test.each([
     { ours: -9, advantage: 1, counters: ['peersBelow', 'peersRightBelow'] },
     { ours: -3, advantage: 1, counters: ['peersInside', 'peersRightInside'] },
@@ -135,8 +142,8 @@ describe('the defaults of a new job', () => {
     expect(options).not.toHaveProperty('bandNats');
   });
 
-  test('do not lower a floor that the job wrote', async () => {
-    expect(await optionsOf({ floor: 0.6 })).not.toHaveProperty('bandNats');
+  test('give naive sharing the same unit of length', async () => {
+    expect(await optionsOf({ naive: true })).toMatchObject({ lengthUnit: 'bytes' });
   });
 
   test("are the release's under defaults: 1", async () => {
@@ -228,6 +235,17 @@ test.each([
   await finish(server, { a: { data, group: 'a' }, b: { data, group: 'b' } });
   const warnings = server.events.filter(({ message }) => message?.includes('below the band'));
   expect(warnings.map(({ message }) => message)).toEqual(advice.map((text) => expect.stringContaining(text)));
+});
+
+test('with split metrics, the warning counts the rounds in which right responses were all below the band', () => {
+  const options = paper({ bandMetrics: 'split', bandNats: 9 });
+  const warnings = [];
+  let watch = { roundsBelow: 0, hasWarned: false };
+  for (const [round, peersRightBelow] of [2, 0, 0, 1, 3].entries()) {
+    const counters = { peersInside: 5, peersRightBelow, peersRightInside: 0, peersRightAbove: 0 };
+    watch = watchBand(watch, counters, { options, rounds: 10, warn: (message) => warnings.push({ round, message }) });
+  }
+  expect(warnings).toEqual([{ round: 4, message: expect.stringContaining('peersRightBelow is 1') }]);
 });
 
 test('an agent may come late or drop out, and the other goes on', async () => {

@@ -1,4 +1,4 @@
-import { clamp, type Tensor } from '../../../kernels/index.js';
+import { clamp, type Tensor, type Traced } from '../../../kernels/index.js';
 import { clippedSurrogate, importanceRatio, mean, type PolicyLoss, sequenceLoss, sumOverTokens } from '../../index.js';
 import { countBandPositions } from './band-metrics.js';
 import type { HacpoOptions } from './options.js';
@@ -55,11 +55,14 @@ export function peerColumns(
 
 /**
  * Mechanism 4: the band's lower bound, which rises with each update of a round. The ratio is per unit of length, so a
- * fixed floor admits a gap of only length × ln(1 / floor) nats, which is too little for a short answer.
+ * fixed floor admits a gap of only length × ln(1 / floor) nats, which is too little to learn a short answer.
+ * Wrong responses keep that floor: pushing down text that the learner would hardly write only damages it.
  */
-function bandLowerBound({ floor, floorStep, bandNats }: HacpoOptions, length: Tensor, update: Tensor): Tensor {
-  const firstFloor = bandNats ? length.trace.constant(-bandNats).div(length).exp().minimum(floor) : floor;
-  return update.mul(floorStep).add(firstFloor).minimum(1);
+function bandLowerBound({ floor, floorStep, bandNats }: HacpoOptions, { length, update, advantage }: Traced): Tensor {
+  const rise = update.mul(floorStep);
+  if (!bandNats) return rise.add(floor).minimum(1);
+  const widenedFloor = length.trace.constant(-bandNats).div(length).exp().minimum(floor);
+  return rise.add(widenedFloor.where(advantage.greater(0), floor)).minimum(1);
 }
 
 /** GSPO for the learner's own responses, and a cautious off-policy term for its peers'. */
@@ -69,9 +72,9 @@ export function hacpoLoss(options: HacpoOptions): PolicyLoss {
   return {
     per: 'rollout',
     terms(scores, columns) {
-      const { peer, source, length, coefficient, advantage, update } = columns;
+      const { peer, source, length, coefficient, advantage } = columns;
       const ratio = importanceRatio(sumOverTokens(scores.logProbs).div(length).sub(source));
-      const lowerBound = bandLowerBound(options, length, update);
+      const lowerBound = bandLowerBound(options, columns);
       const clippedRatio = band ? clamp(ratio, lowerBound, 1) : ratio;
       // Mechanism 3: a response that the learner would hardly write is damped. Unclipped, the power is kept from overflow.
       const damping = clippedRatio.stopGradient().log().mul(alpha).minimum(20).exp();

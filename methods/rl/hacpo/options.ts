@@ -26,7 +26,7 @@ export const hacpoOptions = rlOptions.extend({
   naive: z.boolean().default(false),
   lengthUnit: z.enum(['tokens', 'bytes']).default('tokens'),
   /**
-   * Lowers a short response's floor to exp(-bandNats / length), so that the band is at least this wide in total
+   * Lowers the floor of a short, right response to exp(-bandNats / length), so that the band is at least this wide in total
    * log-probability. 0 leaves `floor` as it is.
    */
   bandNats: z.number().min(0).max(1e6).optional(),
@@ -34,12 +34,11 @@ export const hacpoOptions = rlOptions.extend({
   bandMetrics: z.enum(['overall', 'split']).optional(),
 });
 
-/** The defaults of a new job. They leave the loss of `paper` and of naive sharing alone, and do not lower a written `floor`. */
-export function revisedDefaults({ preset, naive, floor }: Readonly<Record<string, unknown>>) {
-  const metrics = { bandMetrics: 'split' };
-  if (preset === 'paper' || naive === true) return metrics;
-  const band = floor === undefined && { floor: 0.8, bandNats: 9 };
-  return { ...metrics, ...band, floorStep: 0, alpha: 0, lengthUnit: 'bytes' };
+/** The defaults of a new job, which suit short answers. `paper` keeps its loss, and naive sharing has no band to revise. */
+export function revisedDefaults({ preset, naive }: Readonly<Record<string, unknown>>) {
+  if (preset === 'paper') return { bandMetrics: 'split' };
+  const common = { bandMetrics: 'split', lengthUnit: 'bytes' };
+  return naive === true ? common : { ...common, floor: 0.8, bandNats: 9, floorStep: 0, alpha: 0 };
 }
 
 export function resolveOptions(parsed: z.output<typeof hacpoOptions>) {
