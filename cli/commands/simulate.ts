@@ -39,12 +39,14 @@ function describeData({ path, generate }: SimulationStartedEvent['job']['data'])
 }
 
 function showRunHeader(output: Output, { job, schema, clients, backend, workers }: SimulationStartedEvent): void {
-  const rows = `${pluralize(total([...clients.values()]), 'row')} of ${describeData(job.data)}`;
+  const hasGroupData = job.clients.groups?.some((group) => group.data);
+  const source = hasGroupData ? "the groups' data" : describeData(job.data);
+  const rows = `${pluralize(total([...clients.values()]), 'row')} of ${source}`;
   const task = getJobAdapter(job).describeTask?.(schema);
   output.print(
     `Training with ${job.method.name} for ${formatRoundCount(job.rounds)}, on ${rows}${task ? ` (${task})` : ''}`,
   );
-  output.print(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
+  output.print(`Clients: ${clients.size}${hasGroupData ? '' : `, split by ${job.data.partition.name}`}`);
   showBackend(output, backend, `, ${pluralize(workers, 'worker')}`);
 }
 

@@ -42,6 +42,7 @@ export class FederationHandlers implements FederationRpc {
     this.access.audit?.record('declined', { site: client, run: runId, reason });
     declinedSites.record(this.caller.owner, client, reason);
     emit({ event: 'declined', client, reason });
+    void this.#run.settings.defaultsFallback?.dismiss(this.#run, this.caller.owner);
     return {};
   }
 

@@ -82,7 +82,8 @@ export class RunRouter {
     caller: Caller,
   ): Promise<Partial<wire.GetJobResponse>> {
     const { moreJobs } = this.options;
-    if (!hasRevisedDefaults && this.#offer?.id !== after) await this.run?.settings.defaultsFallback?.apply(this.run);
+    if (!hasRevisedDefaults && this.#offer?.id !== after)
+      await this.run?.settings.defaultsFallback?.admit(this.run, caller.owner);
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
     return { moreJobs, ...this.createHandlers(caller).getJob(), offerId: this.#offer.id };
   }

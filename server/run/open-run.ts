@@ -33,6 +33,8 @@ import { Run, type RunSettings, type StoredProgress } from './run.js';
 const DEFAULT_HEARTBEAT_MS = 5000;
 /** A site that has missed more restarts than this takes them for a restore. */
 const MAX_START_IDS = 100;
+const FIRST_DEFAULTS_WARNING =
+  'This run keeps the defaults of release 0.1.0, which it began with. To get the revised ones, start a new run with defaults: 2.';
 
 export interface RunOptions extends ComputeOptions, Pick<RunSettings, 'queue'> {
   /** Its paths are used as they stand. */
@@ -144,10 +146,14 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     startIds:
       inputs.resolved.job.privacy.dp && [...(resumed?.startIds ?? []), secureRandomHex(8)].slice(-MAX_START_IDS),
   };
-  const engineWarnings = listEngineWarnings(engine, { f16, recorded });
+  const warnings = [
+    ...listEngineWarnings(engine, { f16, recorded }),
+    ...(job === options.job ? [] : [FIRST_DEFAULTS_WARNING]),
+  ];
   const fallbackJob = resumed || simulation ? undefined : job.withFirstDefaults;
-  const defaultsFallback = fallbackJob && new DefaultsFallback(() => readRunInputs(fallbackJob, undefined, host));
-  const settings = { heartbeatMs, maxSpoolBytes, simulation, engineWarnings, defaultsFallback, queue: options.queue };
+  const defaultsFallback =
+    fallbackJob && new DefaultsFallback(inputs, () => readRunInputs(fallbackJob, undefined, host));
+  const settings = { heartbeatMs, maxSpoolBytes, simulation, warnings, defaultsFallback, queue: options.queue };
   const run = new Run(record, inputs, stored, settings, { folder, engine, clock, emit });
   disposers.add(() => run.spool.remove());
   return run;

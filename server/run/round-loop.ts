@@ -212,7 +212,7 @@ function listWarnings(run: Run, { schema, method, pipelines, accountant }: Metho
       : [];
   return [
     ...run.inputs.notes,
-    ...(run.settings.engineWarnings ?? []),
+    ...(run.settings.warnings ?? []),
     ...evaluationWarnings,
     ...validationWarnings,
     ...columnWarnings,

@@ -53,7 +53,7 @@ export interface RunSettings {
   /** A simulation knows its clients beforehand. */
   readonly simulation?: SimulationInputs;
   /** Shown to the operator before the first round. */
-  readonly engineWarnings?: readonly string[];
+  readonly warnings?: readonly string[];
   /** Set for a new deployed run whose job got the revised defaults unasked. */
   readonly defaultsFallback?: DefaultsFallback;
   /** Set if other jobs may be waiting for this one. */

@@ -169,7 +169,21 @@ describe('a method whose defaults have been revised', () => {
     expect(warnings).toContainEqual(expect.stringContaining('A site runs release 0.1.0'));
   });
 
-  test('so does a job in a queue, which can then be submitted again for more rounds', async () => {
+  test('the run takes the revised defaults again if the released client cannot run it after all', async () => {
+    const method = { name: 'hacpo', bandNats: 5 };
+    const { server, rounds, warnings } = await startServer({ ...job, method, public: writePool() });
+    await expect(runNodeClient(server, 'own.jsonl', records)).rejects.toThrow('It may need an upgrade');
+
+    const today = ['north', 'south'].map((name) =>
+      runNodeClient(server, 'own.jsonl', records, { name, isReleased: false }),
+    );
+    await Promise.all([server.finished, ...today]);
+
+    expect(rounds).toHaveLength(ROUNDS);
+    expect(warnings).toContainEqual(expect.stringContaining('takes the revised defaults again'));
+  });
+
+  test('a job in a queue falls back too, and can then be submitted again for more rounds', async () => {
     const server = await serveQueue({ out: join(scratch(), 'server'), listen: '127.0.0.1:0', backend: 'cpu' });
     onTestFinished(() => server.close());
     for (const name of ['north', 'south']) {
