@@ -1,4 +1,4 @@
-title: Pre-Route's parts, on LaRA with GPT-4o mini's answers, cross-validated by document. A "problem" below is a document.
+title: Pre-Route with and without Covey's additions, on LaRA with GPT-4o mini's answers, cross-validated by document. A "problem" below is a document.
 seeds: [1, 2, 3]
 metrics: [scoreOverRandom, score, tokens]
 job:
@@ -11,6 +11,4 @@ job:
   probe: { name: routing }
 arms:
   pre-route: {}
-  no rationales: { model.rationales: false }
-  no gain: { model.gain: false, model.threshold: 0.1 }
   no additions: { model.student: transformer, model.threshold: 0.1, rounds: 4 }
