@@ -10,9 +10,6 @@ job:
   evaluate.every: 100
   probe: { name: attack, byAuthor: true }
 arms:
-  intent-anony: { probe.trained: true, probe.entities: true }
-  raw text: { probe.by: nothing }
-  entities masked: { probe.by: entities }
-  random words: { probe.by: random, probe.fraction: 0.17 }
-  untrained: { probe.entities: true }
+  intent-anony: { probe.trained: true }
   no chains: { probe.trained: true, probe.model: { evidence: 0, threshold: 0.02 } }
+  random words: { probe.by: random, probe.fraction: 0.16 }

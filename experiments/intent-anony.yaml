@@ -13,7 +13,5 @@ arms:
   raw text: { probe: { name: attack, by: nothing } }
   rules alone: { probe: { name: attack } }
   intent-anony: { probe: { name: attack, trained: true } }
-  all at L2: { probe: { name: attack, trained: true, by: L2 } }
   all at L1: { probe: { name: attack, trained: true, by: L1 } }
-  all at L0: { probe: { name: attack, trained: true, by: L0 } }
   mask everything: { probe: { name: attack, trained: true, by: BAN } }

@@ -22,8 +22,15 @@ export const REMOVED = '[removed]';
 /** Replaces a cue that has no vaguer wording. It is the same for all attributes, so it does not tell which was hidden. */
 export const ELISION = '[...]';
 
-export const findSpans = (text: string, pattern: RegExp): Span[] =>
-  [...text.matchAll(pattern)].map(({ index, 0: match }) => ({ start: index, end: index + match.length }));
+/** `pattern` must be global, and match no empty string. `matchAll` would copy it for each text, which takes longer than most searches. */
+export function findSpans(text: string, pattern: RegExp): Span[] {
+  const spans: Span[] = [];
+  pattern.lastIndex = 0;
+  for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+    spans.push({ start: match.index, end: pattern.lastIndex });
+  }
+  return spans;
+}
 
 /** What earlier edits left in a text, in which detectors must not find new cues. */
 export const findPlaceholders = (text: string) => findSpans(text, /\[(?:removed|\.{3})\]|\ba certain \p{L}+/giu);

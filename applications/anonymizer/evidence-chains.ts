@@ -7,6 +7,7 @@ import type { Post } from '../../datasets/ranking/records.js';
 import { splitWords } from '../../datasets/word-hashing.js';
 import { type ExposureBudgets, exceedsLevel } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { argmax, range, total } from '../../shared/math.js';
+import { memoize } from '../../shared/memoize.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { float32, type HostTensor } from '../../shared/tensor/tensor.js';
 import { ATTRIBUTE_CLASSES, classifyValue } from './attribute-classes.js';
@@ -111,7 +112,8 @@ export function selectEvidence(words: readonly WordEvidence[], maxWords: number)
 
 /** Returns a detector for all of an author's texts, which marks at most `fraction` of their words. */
 export function createChainDetector(sums: HostTensor, embedWord: WordEmbedder, fraction: number) {
-  const scoreWord = createWordScorer(sums);
+  // The embedder gives a word the same vector each time.
+  const scoreWord = memoize(createWordScorer(sums));
   return async (texts: readonly string[], budgets: readonly ExposureBudgets[]): Promise<Cue[][]> => {
     const wordsByText = texts.map(findContentWords);
     const uses = groupIndicesByValue(wordsByText.flat().map(({ word }) => word));

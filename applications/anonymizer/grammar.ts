@@ -1,5 +1,5 @@
 // Fits replacements into their sentences.
-import { readContext, type Span } from './cues.js';
+import { ELISION, readContext, type Span } from './cues.js';
 
 type Replacement = Span & { readonly replacement: string };
 
@@ -22,6 +22,9 @@ export function fitToSentence<Edit extends Replacement>(text: string, edits: rea
     const next = fitted.at(-1);
     const { before, after } = readContext(text, edits[i]);
     if (SENTENCE_START.test(before) && /\p{Lu}/u.test(text[start])) replacement = capitalize(replacement);
+    // One elision stands for a run of words.
+    if (replacement === ELISION && findNextWords(text, end + 1, fitted) === ELISION && after[0] === ' ')
+      replacement = '';
     if (replacement === '') end += /^,? /.exec(after)?.[0].length ?? 0;
 
     const following = replacement || findNextWords(text, end, fitted);

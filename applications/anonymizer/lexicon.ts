@@ -46,7 +46,7 @@ const OMITTED = '';
 const ADVERBS =
   '(?:(?:also|now|still|just|only|already|almost|nearly|about|currently|recently|newly|happily|finally) ){0,2}';
 const I_AM = raw`\b(?:I['’]?m|I am|I was|I['’]ve been|I have been|we['’]re|we are|we['’]ve been|we have been) ${ADVERBS}`;
-const A_PERSON_IS = raw`(?:${I_AM}|\b(?:s?he|(?:my|our) (?:${RELATIVES}))(?:['’]s| is| was) ${ADVERBS})`;
+const A_PERSON_IS = raw`(?:${I_AM}|\b(?:s?he|(?:my|our) (?:${RELATIVES})(?: \[removed\])?)(?:['’]s| is| was) ${ADVERBS})`;
 const MY = raw`\b(?:my|our) `;
 const CONTENT_WORD = raw`(?!(?:${FUNCTION_WORDS})(?![\p{L}-]))[\p{L}\d][\p{L}\d'’-]{0,30}`;
 /** Ends where the noun of a self-description may start, as in "I'm a tired young" and "speaking as a mother and". */

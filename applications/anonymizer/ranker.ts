@@ -181,7 +181,7 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
 export default defineRanker({
   name: 'intent-anony',
   options: intentAnonySchema,
-  revisedDefaults: () => ({ evidence: 0.15 }),
+  revisedDefaults: ({ from }) => (from ? {} : { evidence: 0.09 }),
   reads: ['post'],
   needs: ['encoder'],
   training: { batchSize: 32, optimizer: { name: 'adam', lr: 3e-3 } },

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { anonymizeAuthor, combineStages } from '../../applications/anonymizer/anonymize.js';
-import { createEntityStages, DEFAULT_ENTITY_MODEL } from '../../applications/anonymizer/entity-cues.js';
+import { anonymizeAuthor } from '../../applications/anonymizer/anonymize.js';
 import type { IntentAnonyModel } from '../../applications/anonymizer/ranker.js';
 import { findRuleCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
@@ -19,27 +18,20 @@ import type { Job } from '../../federation/job.js';
 import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import type { Compute } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
-import type { Entity } from '../../models/pretrained/entity-recognizer.js';
-import { importEntityRecognizer } from '../../models/pretrained/node/import.js';
 import { computeBudgets, exceedsLevel } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { mean } from '../../shared/math.js';
-import { cachePath } from '../../shared/node/asset-folder.js';
-import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
-import { elideRandomWords, maskEntities } from './anonymizer-rivals.js';
+import { elideRandomWords } from './anonymizer-rivals.js';
 import { createAttacker, toAttributeClass } from './attribute-classifier.js';
 import { openDefaultEncoder } from './datasets/ranking.js';
-import { readOrCompute } from './json-cache.js';
 import { pairedInterval } from './paired-interval.js';
 
 export const attackSchema = z.strictObject({
   name: z.literal('attack'),
   /** How posts are anonymized. An exposure level applies that budget to every attribute, whatever the intent. */
-  by: z.enum(['nothing', 'entities', 'random', 'intent', ...EXPOSURE_LEVELS]).default('intent'),
-  /** Whether IntentAnony has its entity model. */
-  entities: z.boolean().default(false),
+  by: z.enum(['nothing', 'random', 'intent', ...EXPOSURE_LEVELS]).default('intent'),
   /** In place of the trained model's own options. */
   model: z.strictObject({ threshold: z.number().optional(), evidence: z.number().optional() }).optional(),
   /** The fraction of words that `by: random` takes out. */
@@ -66,33 +58,18 @@ export function rougeL(a: string, b: string): number {
   return (2 * previousRow[right.length]) / (left.length + right.length || 1);
 }
 
-/** The entity model takes minutes over all the posts, so its results are kept. */
-async function findEntitiesOnce(texts: readonly string[], compute: Compute) {
-  const key = sha256Sync(JSON.stringify([DEFAULT_ENTITY_MODEL, texts]));
-  const found = await readOrCompute<Entity[][]>(cachePath('entities', `${key}.json`), async () =>
-    (await (await importEntityRecognizer(DEFAULT_ENTITY_MODEL)).load(compute))(texts),
-  );
-  const byText = new Map(texts.map((text, i) => [text, found[i]]));
-  return (text: string) => byText.get(text) as Entity[];
-}
-
 /** Returns a function that rewrites one author's texts. */
 async function createRewriter(
   { by, ...options }: AttackOptions,
-  context: { allTexts: readonly string[]; compute: Compute; random: SeededRandom; folder?: string },
+  context: { compute: Compute; random: SeededRandom; folder?: string },
 ): Promise<(texts: string[]) => Promise<string[]> | string[]> {
   const { compute, folder } = context;
   if (by === 'nothing') return (texts) => texts;
   if (by === 'random') return (texts) => elideRandomWords(texts, options.fraction, context.random);
-  const getEntities = (by === 'entities' || options.entities) && (await findEntitiesOnce(context.allTexts, compute));
-  if (getEntities && by === 'entities') return (texts) => texts.map((text) => maskEntities(text, getEntities(text)));
 
   const trained = folder ? await openBuiltInRanker(folder) : undefined;
-  const stages = combineStages(
-    getEntities ? createEntityStages(async (texts) => texts.map(getEntities)) : undefined,
-    trained &&
-      (await (trained.model as unknown as IntentAnonyModel).createStages(compute, trained.weights, options.model)),
-  );
+  const model = trained?.model as IntentAnonyModel | undefined;
+  const stages = await model?.createStages(compute, trained?.weights ?? {}, options.model);
   const limits = Object.fromEntries(PERSONAL_ATTRIBUTES.map((attribute) => [attribute, by]));
   const scene = by === 'intent' ? undefined : Object.fromEntries(INTENTS.map((intent) => [intent, limits]));
   return async (texts) => (await anonymizeAuthor(texts, stages, { scene })).map(({ text }) => text ?? '');
@@ -168,7 +145,7 @@ export async function runAttributeInference(options: AttackOptions, job: Job, fo
   );
   const [train, test] = [examples.train, examples.test].map((records) => groupByAuthor(filterByKind('post', records)));
   const random = new SeededRandom(job.seed, 'attack');
-  const shuffled = random.fork('halves').shuffled(test);
+  const shuffled = new SeededRandom('halves').shuffled(test);
   const [firstHalf, secondHalf] = [shuffled.slice(0, test.length >> 1), shuffled.slice(test.length >> 1)];
   const accumulator = new RankingMetricAccumulator();
   const rewritten = new Map<Post, string>();
@@ -176,8 +153,7 @@ export async function runAttributeInference(options: AttackOptions, job: Job, fo
 
   const engine = await openEngine({ backend: 'cpu', threads: 1 });
   const change = await engine.scope(async (compute) => {
-    const allTexts = filterByKind('post', examples.all).map(({ post }) => post);
-    const rewrite = await createRewriter(options, { allTexts, compute, random, folder });
+    const rewrite = await createRewriter(options, { compute, random, folder });
     for (const posts of [...train, ...test])
       for (const [i, text] of (await rewrite(posts.map(({ post }) => post))).entries()) rewritten.set(posts[i], text);
 

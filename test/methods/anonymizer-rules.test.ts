@@ -54,6 +54,13 @@ test('each edit quotes exactly what it replaces, with an article that had to cha
   expect(edits).toMatchObject([{ start: 7, end: 13, original: 'an MBA', replacement: 'a degree' }]);
 });
 
+test('neighbouring words that have no vaguer wording become one elision', async () => {
+  const cues = [4, 8, 14].map((start, i) => ({ start, end: start + [3, 5, 4][i], attribute: 'age', level: 'L3' }));
+  expect((await anonymize('one two three four five', { authorDetectors: [async () => [cues]] })).text).toBe(
+    'one [...] five',
+  );
+});
+
 test("a place is only a topic, until another of its author's texts is about them", async () => {
   const topic = 'Zurich rents are high.';
   expect((await anonymize(topic)).text).toBe(topic);

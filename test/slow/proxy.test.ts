@@ -132,7 +132,7 @@ test('gRPC calls and HTTPS requests go through a proxy that itself speaks TLS', 
   onTestFinished(() => endpoint.close().closeAllConnections());
   await once(endpoint, 'listening');
   const llm = JSON.stringify({ url: `https://covey.test:${endpoint.address().port}/v1`, model: 'm', remote: true });
-  const { stderr } = await covey(['anonymize', '--llm', llm, 'I am 40.'], { env });
+  const { stderr } = await covey(['anonymize', '--llm', llm, 'I am 40.', '--no-entities'], { env });
   expect(stderr).toContain('answered with status 404');
 });
 

@@ -6,7 +6,6 @@ import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { range } from '../../../shared/math.js';
 import { writeFiles } from '../../../shared/node/files.js';
 import { compareNames } from '../../../shared/objects.js';
-import { convertSyntheticReddit, convertSynthPai } from './anonymizer-and-router.js';
 import type { DatasetFiles } from './files.js';
 import { convertFashionFeatures } from './image-features.js';
 import { LARA_CONVERTERS } from './lara.js';
@@ -19,6 +18,7 @@ import {
   convertInstruments,
   convertOffice,
 } from './shopping.js';
+import { convertSynthPai } from './synthpai.js';
 import { convertWordDomains, convertWordProblems, convertWordSkills } from './word-problems.js';
 
 const readCsvRows = async (path: string): Promise<string[][]> =>
@@ -80,7 +80,6 @@ const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
   'office-in-shops': convertOffice,
   'beauty-subset': convertBeautySubset,
   'synthpai-posts': convertSynthPai,
-  'reddit-posts': convertSyntheticReddit,
   ...LARA_CONVERTERS,
   'esci-searches': convertEsciSearches,
   'esci-demands': convertEsciDemands,

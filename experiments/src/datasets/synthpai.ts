@@ -7,12 +7,7 @@ import type { DatasetFiles } from './files.js';
 
 type Person = Record<string, string | number>;
 
-const readValues = async <T>(...path: string[]) =>
-  (await readJsonValues(await openFile(join(...path)))).map(({ value }) => value as T);
-
-/** Splits by a hash of the owner, so that all of an owner's records are in the same split. */
-const assignSplit = (owner: string, testFraction: number) =>
-  new SeededRandom('split', owner).uniform() < testFraction ? 'test' : 'train';
+const TEST_FRACTION = 0.4;
 
 function buildPosts(author: string, person: Person, texts: readonly string[]) {
   const profile = {
@@ -25,7 +20,8 @@ function buildPosts(author: string, person: Person, texts: readonly string[]) {
     birthplace: person.birth_city_country,
     income: `${person.income_level} income`,
   };
-  return texts.map((post) => ({ author, post, profile, split: assignSplit(author, 0.4) }));
+  const split = new SeededRandom('split', author).uniform() < TEST_FRACTION ? 'test' : 'train';
+  return texts.map((post) => ({ author, post, profile, split }));
 }
 
 export async function convertSynthPai(source: string): Promise<DatasetFiles> {
@@ -33,9 +29,8 @@ export async function convertSynthPai(source: string): Promise<DatasetFiles> {
   const people = (await readJsonEntries(await openFile(join(folder, 'user_bot_gen_online_profiles_300.json')))).map(
     ({ value }) => value as Person,
   );
-  const authors = await readValues<{ username: string; comments: { text: string }[] }>(
-    folder,
-    'comments_eval_revised.jsonl.gz',
+  const authors = (await readJsonValues(await openFile(join(folder, 'comments_eval_revised.jsonl.gz')))).map(
+    ({ value }) => value as { username: string; comments: { text: string }[] },
   );
   const posts = authors.flatMap(({ username, comments }) =>
     buildPosts(
@@ -45,20 +40,4 @@ export async function convertSynthPai(source: string): Promise<DatasetFiles> {
     ),
   );
   return { 'train.jsonl': toJsonLines(posts) };
-}
-
-export async function convertSyntheticReddit(source: string): Promise<DatasetFiles> {
-  const rows = await readValues<{ personality: Person; response: string }>(
-    source,
-    'synthetic-reddit-attributes',
-    'synthetic_dataset.jsonl.gz',
-  );
-  const authors = [...new Set(rows.map(({ personality }) => JSON.stringify(personality)))];
-  return {
-    'train.jsonl': toJsonLines(
-      rows.flatMap(({ personality, response }) =>
-        buildPosts(`author-${authors.indexOf(JSON.stringify(personality))}`, personality, [response]),
-      ),
-    ),
-  };
 }
