@@ -37,7 +37,7 @@ test('a new job gets the revised defaults, under the options that it wrote', asy
 test('a group of options that the job wrote in part keeps its other revised defaults', async () => {
   const method = { name: 'lada', trials: { clusters: 3 } };
   const { job } = await resolve({ method, model: 'gpt', server: { model: 'gpt' }, public: 'pool.jsonl' });
-  expect(job.method.trials).toEqual({ clusters: 3, steps: 3 });
+  expect(job.method.trials).toEqual({ clusters: 3, steps: 2 });
 });
 
 test('an extension gets its revised defaults only if the job switches it on', async () => {

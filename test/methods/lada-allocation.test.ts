@@ -12,12 +12,24 @@ import { Trainer } from '../../models/language/trainer.js';
 import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
+import { runInMemory } from '../../testing/index.js';
 import { serveInMemory } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddles, runOnRiddles, tinyModel } from '../support/riddles.js';
 
 const lada = { name: 'lada', ...REVISED_DEFAULTS, trials: { clusters: 2, steps: 1 } };
+
+/** One round for one client, as a user's job, which gets the revised defaults. */
+async function runNewJob(options, records, pool) {
+  const { models, ...job } = riddleJob({ name: 'lada', ...options }, 1);
+  const events = [];
+  const result = await runInMemory(
+    { ...job, rounds: 1, public: pool ?? job.public, data: { testFraction: 0 } },
+    { clients: { a: records }, onEvent: (event) => events.push(event) },
+  );
+  return { ...result, warnings: events.flatMap(({ event, message }) => (event === 'warning' ? message : [])) };
+}
 
 describe("an epoch's draws", () => {
   test('are in proportion to the weights, and what one sample cannot take goes to the rest', () => {
@@ -74,6 +86,12 @@ test("a client's probe has no effect on its model until its trials are over", as
   expect(changed[2]).not.toEqual(plain[2]);
 });
 
+test('a client with too few records for a probe says so, and learns from the whole pool', async () => {
+  const { metrics, warnings } = await runNewJob({ host: { toServer: false } }, riddles('x', 2));
+  expect(warnings).toContainEqual(expect.stringContaining('too few records for a probe'));
+  expect(metrics.toClients).toBe(6);
+});
+
 test("the server's novel probe has paths that only a peer gets right, and the server's own right ones", () => {
   const model = buildLanguageModel(jobSchema.parse({ model: tinyModel }).model);
   const offerOf = (text) => range(12).map(() => ({ text, finished: true }));
@@ -111,9 +129,16 @@ describe('with only final answers in the pool', () => {
     expect(await distanceBetweenPools(false)).toBeGreaterThan(1e-3);
   });
 
-  test('a sample that no peer solves is left out', async () => {
-    const { metrics } = await runWith({ reference: 'never' });
+  test('if no peer solves a sample, each side warns, and a client keeps its trials for a later round', async () => {
+    const pool = toJsonLines(riddles('?').map((riddle) => ({ ...riddle, reference: 'never' })));
+    const { metrics, clientStates, warnings } = await runNewJob(
+      { finalAnswersOnly: true },
+      riddles('x'),
+      join(scratch({ 'pool.jsonl': pool }), 'pool.jsonl'),
+    );
     expect(metrics).toMatchObject({ toServer: 0, toClients: 0 });
+    expect(warnings.filter((warning) => warning.includes('No peer sent a usable path'))).toHaveLength(2);
+    expect(clientStates.a.memory).toEqual([{ peer: 'server', weights: expect.anything() }]);
   });
 
   test('chains have their last result as the answer, except in the test rows', () => {

@@ -42,6 +42,7 @@ export async function rewardClusters(
 ): Promise<{ context: readonly number[]; reward: number }[]> {
   const { job, options } = setup;
   const { student, probe } = plan;
+  if (options.reward === 'gain' && probe.sequences.length === 0) return [];
   const tried = candidates.filter(({ sample }) => !probe.samples.has(sample));
   const contexts = tried.map(({ context }) => context);
   const clusters = kMeans(contexts, options.trials.clusters, random);

@@ -49,7 +49,7 @@ export const ladaOptions = z.strictObject({
   // Release 0.1.0 lacks the options below, so they have no defaults here. `withFirstDefaults` has what it did.
 
   /**
-   * For how many of its rounds a client keeps its probe out of its training. After those its filter is fixed, and it
+   * For how many rounds of trials a client keeps its probe out of its training. After those its filter is fixed, and it
    * trains on all its records. At 0 it runs trials in every round, on records that it has trained on.
    */
   holdOutRounds: z.int().min(0).max(1e6).optional(),
@@ -83,7 +83,9 @@ const FIRST_DEFAULTS = {
 export const REVISED_DEFAULTS = {
   keep: [0.1, 1],
   probe: 32,
-  trials: { clusters: 6, steps: 3 },
+  trials: { clusters: 10, steps: 2 },
+  // After one round the second net has learnt only the error of an untrained first net, and would count each reward twice.
+  exploration: 0.1,
   holdOutRounds: 1,
   serverProbe: 'novel',
   trialLoss: 'full',

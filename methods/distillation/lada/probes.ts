@@ -67,3 +67,8 @@ export function buildProbe(
   const records = samples.map((sample) => pool[sample]);
   return { sequences: tokenizeFinalTurns(model, records), samples: new Set(samples) };
 }
+
+export function describeEmptyProbe({ privateRecords }: Party): string {
+  const cause = privateRecords ? 'This client has too few records' : 'The pool has too few solved samples';
+  return `${cause} for a probe, so the filter learns nothing in this round.`;
+}

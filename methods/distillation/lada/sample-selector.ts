@@ -13,7 +13,7 @@ import { contrastiveTerms } from './contrastive-loss.js';
 import { allocateDraws, drawSystematically } from './draws.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
 import type { LadaSetup } from './options.js';
-import { buildProbe, splitPrivateRecords } from './probes.js';
+import { buildProbe, describeEmptyProbe, splitPrivateRecords } from './probes.js';
 import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
 import { selectCandidates } from './selection.js';
 
@@ -25,6 +25,9 @@ interface PeerFilter extends SampleFilter {
 
 /** A filter for each peer that a student has ever had. A client has one, for the server. */
 export type PeerFilters = readonly PeerFilter[];
+
+const NO_CANDIDATES =
+  'No peer sent a usable path, so nothing is learnt from the pool in this round. If that lasts, check that the verifier accepts a worked answer, and that sampling.maxTokens leaves room for one.';
 
 /** LaDa, as a sample selector for FedMKT or FedCoLLM. The numbered steps are those of docs/methods/lada.md. */
 export function createLadaSelector(setup: LadaSetup): SampleSelector<ReasoningPaths, PeerFilters> {
@@ -79,16 +82,20 @@ export function createLadaSelector(setup: LadaSetup): SampleSelector<ReasoningPa
         const pairs = batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair);
         return contrastiveTerms(loaded, pairs, options);
       };
+      if (candidates.every(({ length }) => length === 0)) student.warn(NO_CANDIDATES);
       if (options.filter === 'all') {
         const isUsable = ({ peer, sample }: SelectedSample) => !needsCorrectPath(options) || bySample[peer].has(sample);
         return { items: selectFromBestPeer(peers, isUsable), extraLoss: addRehearsal(pathLoss, student) };
       }
 
+      const hasTrials = !(student.privateRecords && hasFinishedTrials(memory));
+      if (hasTrials && probe.sequences.length === 0) student.warn(describeEmptyProbe(student));
       const plan = { student, probe, hostLoss, pathLoss };
       async function updateFilter(filter: PeerFilter, peer: number, random: SeededRandom): Promise<PeerFilter> {
-        if (student.privateRecords && hasFinishedTrials(memory)) return filter;
+        if (!hasTrials) return filter;
         const offered = { peer, candidates: candidates[peer] };
         const observations = await rewardClusters(setup, plan, offered, random.fork('clusters'));
+        if (observations.length === 0) return filter;
         const trained = await trainFilter(compute, filter, observations, random.fork('training'));
         return { ...trained, peer: filter.peer, ...(clientsHoldOut && { rounds: (filter.rounds ?? 0) + 1 }) };
       }
