@@ -25,7 +25,7 @@ function extractSharedPrompt(record: TextRecord): TextRecord {
   return { ...record, prompt, answer: chosen.slice(prompt.length), rejected: rejected.slice(prompt.length) };
 }
 
-const dropChatTemplate = memoize(({ files, end }: Tokenizer) => new Tokenizer(files, { stops: [end], chat: false }));
+const dropChatTemplate = memoize(({ files, end }: Tokenizer) => new Tokenizer(files, { stops: [end] }));
 
 /**
  * The chosen answer and then the rejected one, after the same tokens of their prompt. Two texts with no prompt are no

@@ -1,21 +1,7 @@
 import { Template } from '@huggingface/jinja';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
 import type { ChatMessage } from '../../shared/prompt-schema.js';
-
-/** The content of a `tokenizer_config.json`. */
-type TokenizerSettings = Readonly<Record<string, unknown>>;
-
-/** A token is given as its text, or as an object that has it. */
-export const getTokenText = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
-
-/** The texts of the tokens that have a name, such as `pad_token`. */
-export function listSpecialTokens(settings: TokenizerSettings): Record<string, string> {
-  const named = { ...settings, ...(isRecord(settings.extra_special_tokens) && settings.extra_special_tokens) };
-  const isToken = (value: unknown, key: string) =>
-    key.endsWith('_token') && (typeof value === 'string' || isRecord(value));
-  return mapValues(pickBy(named, isToken), getTokenText);
-}
+import { listSpecialTokens, type TokenizerSettings } from './special-tokens.js';
 
 /** Whether what the template writes depends on the day. */
 export const usesDate = ({ chat_template }: TokenizerSettings) =>
@@ -87,9 +73,13 @@ export function parseChatTemplate(settings: TokenizerSettings, date?: string): C
   const parse = (name: string) => {
     const source = Array.isArray(sources) ? sources.find((each) => each.name === name)?.template : sources;
     if (typeof source !== 'string') return undefined;
-    const template = new Template((date ? FIXED_DATE_PRELUDE : '') + source);
-    redirectStripCalls(template.parsed);
-    return template;
+    try {
+      const template = new Template((date ? FIXED_DATE_PRELUDE : '') + source);
+      redirectStripCalls(template.parsed);
+      return template;
+    } catch (error) {
+      throw inputError(`The tokenizer cannot be read: ${getErrorMessage(error)}`);
+    }
   };
   const template = parse('default');
   if (!template) return undefined;

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { type Asset, type AssetStore, assetSchema, type OfferedAsset } from '../../shared/assets.js';
+import type { ChatFormatter } from './chat-template.js';
 import { loraSchema, quantizeSchema } from './options.js';
 import type { TokenizerFiles } from './tokenizer.js';
 
@@ -43,6 +44,8 @@ export interface LanguageCheckpoint {
   readonly assets: AssetStore;
   /** The path or Hub name by which `transformers` can load the base model, if this machine knows it. */
   readonly origin?: string;
+  /** Its chat template, if it has one. `date` is the day that the template takes for today. */
+  parseChatTemplate(date?: string): ChatFormatter | undefined;
 }
 
 /** The file that the model's weights are read from. */
@@ -81,5 +84,13 @@ export async function openCheckpoint(
 ): Promise<LanguageCheckpoint> {
   const files: TokenizerFiles = JSON.parse(new TextDecoder().decode(await assets.read(manifest.tokenizer)));
   const tokenizer = { ...files, settings: { ...files.settings, ...manifest.specialTokens } };
-  return { manifest, tokenizer, assets, origin };
+  // The template engine is large, and a page that opens no checkpoint should not have to load it.
+  const { parseChatTemplate } = await import('./chat-template.js');
+  return {
+    manifest,
+    tokenizer,
+    assets,
+    origin,
+    parseChatTemplate: (date) => parseChatTemplate(tokenizer.settings, date),
+  };
 }

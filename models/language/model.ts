@@ -95,7 +95,10 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
     get tokenizer() {
       const chat = options.name === 'pretrained' && options.chat;
       const date = (options.name === 'pretrained' ? options.date : undefined) ?? checkpoint?.manifest.date;
-      tokenizer ??= new Tokenizer(files, { stops: decoder.architecture.stops, chat, date });
+      tokenizer ??= new Tokenizer(files, {
+        stops: decoder.architecture.stops,
+        formatChat: chat ? checkpoint?.parseChatTemplate(date) : undefined,
+      });
       return tokenizer;
     },
     async start(random) {

@@ -2,8 +2,9 @@ import { Tokenizer as Library } from '@huggingface/tokenizers';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import type { ChatMessage, Prompt } from '../../shared/prompt-schema.js';
-import { type ChatFormatter, getTokenText, parseChatTemplate } from './chat-template.js';
+import type { ChatFormatter } from './chat-template.js';
 import type { TokenizerOptions } from './options.js';
+import { getTokenText } from './special-tokens.js';
 
 /** The contents of `tokenizer.json` and of `tokenizer_config.json`. */
 export interface TokenizerFiles {
@@ -24,18 +25,18 @@ export class Tokenizer {
   readonly #formatChat: ChatFormatter | undefined;
   #vocabularyKey: string | undefined;
 
-  /** `stops` are the end tokens that the model's config names. `date` is the day that the template takes for today. */
+  /** `stops` are the end tokens that the model's config names. `formatChat` is its chat template, if it uses one. */
   constructor(
     readonly files: TokenizerFiles,
-    { stops = [], chat = true, date }: { stops?: readonly number[]; chat?: boolean; date?: string } = {},
+    { stops = [], formatChat }: { stops?: readonly number[]; formatChat?: ChatFormatter } = {},
   ) {
     const { tokenizer, settings } = files;
     try {
       this.#library = new Library(tokenizer, settings);
-      this.#formatChat = chat ? parseChatTemplate(settings, date) : undefined;
     } catch (error) {
       throw inputError(`The tokenizer cannot be read: ${getErrorMessage(error)}`);
     }
+    this.#formatChat = formatChat;
     const findTokenId = (token: unknown) => (token ? this.#library.token_to_id(getTokenText(token)) : undefined);
     this.end = findTokenId(settings.eos_token) ?? stops[0];
     if (this.end === undefined) throw inputError('Neither the tokenizer nor config.json names an end-of-text token.');

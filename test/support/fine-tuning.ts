@@ -7,6 +7,7 @@ import { toJsonLines } from '../../datasets/formats/json.js';
 import { parseTexts } from '../../datasets/text-records.js';
 import { tokenizeRecord } from '../../domains/language/tokenization.js';
 import { createDpoLearning } from '../../methods/preference/dpo-loss.js';
+import { parseChatTemplate } from '../../models/language/chat-template.js';
 import { Tokenizer } from '../../models/language/tokenizer.js';
 import { trainSchema } from '../../models/training/settings.js';
 import { packagePath } from '../../shared/node/files.js';
@@ -33,7 +34,7 @@ export function modelWithTokenizer({ template, stops = [], addedTokens, tokenize
   };
   return {
     name: 'tiny',
-    tokenizer: new Tokenizer(files, { stops }),
+    tokenizer: new Tokenizer(files, { stops, formatChat: parseChatTemplate(files.settings) }),
     decoder: { architecture: { context: 4096, stops } },
   };
 }

@@ -4,6 +4,7 @@ import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { haveEqualValues, type StoredTensor } from '../../../shared/node/weights-file.js';
 import { type CheckpointSource, listSourceTensors, readJson, requireFile } from '../../hub/node/source.js';
 import { parseArchitecture, type TransformersConfig } from '../architecture.js';
+import { parseChatTemplate } from '../chat-template.js';
 import { type CheckpointManifest, MANIFEST_FORMAT } from '../checkpoint.js';
 import { createDecoder, OUTPUT_LAYER } from '../decoder.js';
 import { CHECKPOINT_FILES } from '../saving.js';
@@ -60,10 +61,11 @@ export async function importModel(
   const stops = await readGenerationStops(source);
   const tokenizer = await readTokenizerFiles(source);
   const specialTokens = await readExtraSpecialTokens(source, tokenizer);
+  const settings = { ...tokenizer.settings, ...specialTokens };
   // This throws if the tokenizer cannot be used.
   new Tokenizer(
-    { ...tokenizer, settings: { ...tokenizer.settings, ...specialTokens } },
-    { stops: [...architecture.stops, ...stops] },
+    { ...tokenizer, settings },
+    { stops: [...architecture.stops, ...stops], formatChat: parseChatTemplate(settings) },
   );
   const manifest = await convertModel(context, source, { config, tokenizer, stored: await listSourceTensors(source) });
   return { ...manifest, stops, specialTokens };

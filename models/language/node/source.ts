@@ -4,8 +4,8 @@ import { pickBy } from '../../../shared/objects.js';
 import { parseSettings } from '../../../shared/settings.js';
 import { type CheckpointSource, readJson, readOptionalJson, requireFile } from '../../hub/node/source.js';
 import { stopsSchema } from '../architecture.js';
-import { listSpecialTokens } from '../chat-template.js';
 import { CHECKPOINT_FILES } from '../saving.js';
+import { listSpecialTokens } from '../special-tokens.js';
 import type { TokenizerFiles } from '../tokenizer.js';
 
 export async function readTokenizerFiles(source: CheckpointSource): Promise<TokenizerFiles> {
