@@ -1,18 +1,19 @@
-title: What FedPDM's upload gives away when a client has 50 images and fits its denoiser for long.
-seeds: [21, 22, 23]
+title: What FedPDM's upload gives away when two clients share 100 images and fit their denoisers for long.
+seeds: [41, 42, 43]
 leakage: true
-metrics: [accuracy, psnrGap, psnrGapCeiling, membershipAuc, distanceRatio]
+metrics: [accuracy, membershipAuc, serverMembershipAuc, psnrGap, serverPsnrGap, serverPsnrOwn, psnrGapCeiling]
 job:
   dataset: fashion-mnist
   rounds: 3
   model: split
-  method: { name: fedpdm, denoiser: { steps: 800 } }
-  data: { trainRows: 100, testRows: 2000 }
+  method: { name: fedpdm, denoiser: { steps: 600 } }
+  data: { trainRows: 100, testRows: 2000, partition: { name: dirichlet, alpha: 0.3 } }
   clients: { count: 2 }
   train: { steps: 60, batchSize: 32, optimizer: { name: adam, lr: 0.001 } }
+  evaluate: { every: 3 }
 arms:
-  no defence: { method.penalty.weight: 0 }
-  penalty, margin 1: { method.penalty.margin: 1 }
-  penalty, margin 1.5: {}
-  noise 0.3: { method.penalty.weight: 0, method.featureNoise: 0.3 }
-  noise 1: { method.penalty.weight: 0, method.featureNoise: 1 }
+  rate 0.01, penalty: {}
+  rate 0.01, no defence: { method.penalty.weight: 0 }
+  rate 0.01, noise 0.3: { method.penalty.weight: 0, method.featureNoise: 0.3 }
+  rate 1, penalty: { method.extractorRate: 1 }
+  rate 1, no defence: { method.extractorRate: 1, method.penalty.weight: 0 }

@@ -1,30 +1,24 @@
-title: FedPDM, its ablations and its rivals. 4 clients, Dirichlet 0.3; each client is scored on all classes.
-seeds: [1, 2, 3, 4, 5]
+title: FedPDM and its rivals, each at the extractor rate that did best on validation rows. 4 clients, Dirichlet 0.3.
+seeds: [31, 32, 33, 34, 35]
+leakage: true
+metrics: [accuracy, accuracyRare, accuracyOwnMix, serverMembershipAuc, serverPsnrGap]
 job:
-  defaults: 1
   dataset: fashion-mnist
+  probe: { name: classes }
   rounds: 10
   model: split
   data: { trainRows: 4000, testRows: 2000, partition: { name: dirichlet, alpha: 0.3 } }
   clients: { count: 4 }
   train: { steps: 60, batchSize: 32, optimizer: { name: adam, lr: 0.001 } }
-  evaluate: { every: 2 }
+  evaluate: { every: 10 }
 cells:
   Fashion-MNIST: {}
   optdigits:
     dataset: optdigits
-    model: &mlp { name: split, extractor: { name: mlp, hidden: [64, 64] }, classifier: { name: mlp, hidden: [64, 64] } }
-  Adult: { dataset: adult, model: *mlp }
+    model: { name: split, extractor: { name: mlp, hidden: [64, 64] }, classifier: { name: mlp, hidden: [64, 64] } }
 arms:
   fedpdm: { method: fedpdm }
-  fedcg: { method: { name: fedcg, align: 0.1, distillation: { steps: 200 } } }
-  lg-fedavg: { method: lg-fedavg }
-  local: { method: local }
+  lg-fedavg: { method: { name: lg-fedavg, extractorRate: 0.01, logitAdjustment: 1 } }
+  fedcg: { method: { name: fedcg, extractorRate: 0.01, logitAdjustment: 1, align: 0.1, distillation: { steps: 200 } } }
+  local: { method: { name: local, extractorRate: 0.1, logitAdjustment: 1 } }
   fedavg: { method: fedavg }
-  fedpdm, no penalty: { method: { name: fedpdm, penalty: { weight: 0 } } }
-  fedpdm, margin 1: { method: { name: fedpdm, penalty: { margin: 1 } } }
-  fedpdm, margin 2: { method: { name: fedpdm, penalty: { margin: 2 } } }
-  fedpdm, no correction: { method: { name: fedpdm, correction: { steps: 0 } } }
-  fedpdm, no Gaussian constraint: { method: { name: fedpdm, distillation: { gaussian: 0 } } }
-  fedpdm, plain averaging: { method: { name: fedpdm, correction: { steps: 0 }, distillation: { steps: 0 } } }
-  fedpdm, no guidance: { method: { name: fedpdm, guidance: { replay: 0 } } }

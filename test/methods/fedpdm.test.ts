@@ -241,6 +241,14 @@ describe('conditioned on the model', () => {
   });
 });
 
+test('the server warns if class weights correct for rare classes a second time', async () => {
+  const job = { rounds: 1, method: method({ logitAdjustment: 1 }), train: { classWeights: { 0: 2 } } };
+  const server = await serveInMemory({ ...job, model: { name: 'mlp', hidden: [4] }, clients: { count: 1 } });
+  const finished = keptBy(server.client('a', { data: imagesOf(0) }));
+  expect((await server.sees({ event: 'warning' })).message).toMatch('both favour rare classes');
+  await finished;
+});
+
 test('a restarted client keeps its extractor', async () => {
   const extractorAfter = async (restart) => {
     const server = await serveInMemory({ rounds: 3, method: method(), model: 'lenet', clients: { count: 1 } });

@@ -7,6 +7,9 @@ import { packagePath } from '../../shared/node/files.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
 import { filesUnder, scratch } from '../support/files.js';
 
+/** Resolving such a job as a trial does would download the encoder's settings. */
+const namesEncoder = (job) => JSON.stringify(job).includes('"name":"encoder"');
+
 test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))(
   'every job of %s is valid',
   async (file) => {
@@ -15,7 +18,7 @@ test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith(
       ...expandTrials(experiment),
       ...Object.values(experiment.starts).map((keys) => mergeTrialSpec(keys)),
     ])
-      await expect(resolveTrialJob(job)).resolves.toBeDefined();
+      await expect(namesEncoder(job) ? resolveJob(job) : resolveTrialJob(job)).resolves.toBeDefined();
   },
 );
 

@@ -7,7 +7,6 @@ import { range } from '../../../shared/math.js';
 import { writeFiles } from '../../../shared/node/files.js';
 import { compareNames } from '../../../shared/objects.js';
 import type { DatasetFiles } from './files.js';
-import { convertFashionFeatures } from './image-features.js';
 import { LARA_CONVERTERS } from './lara.js';
 import { convertPandaLm, convertQaFeedback, convertReviewOpenings, convertSentimentPairs } from './preferences.js';
 import { convertBingNews, convertMovieLens, convertSciFactAndCora } from './ranking.js';
@@ -46,14 +45,11 @@ async function convertUciTables(trainPath: string, testPath: string): Promise<Da
   return { 'train.csv': toCsv(train), 'test.csv': toCsv(test) };
 }
 
-const findFashionMnist = (source: string) =>
-  [join(source, 'fashion-mnist')].find(existsSync) ?? '/usr/share/datasets/fashion-mnist';
-
 /** By data set name. Each converter takes the folder that holds the published data sets. */
 const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
   // Unpacked once, since every trial reads it.
   async 'fashion-mnist'(source) {
-    const folder = findFashionMnist(source);
+    const folder = [join(source, 'fashion-mnist')].find(existsSync) ?? '/usr/share/datasets/fashion-mnist';
     const names = (await readdir(folder)).filter((name) => name.includes('ubyte'));
     return Object.fromEntries(
       await Promise.all(
@@ -61,7 +57,6 @@ const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
       ),
     );
   },
-  'fashion-mnist-resnet18': (source) => convertFashionFeatures(findFashionMnist(source)),
   optdigits: (source) =>
     convertUciTables(join(source, 'optdigits', 'optdigits.tra'), join(source, 'optdigits', 'optdigits.tes')),
   adult: (source) =>

@@ -12,7 +12,12 @@ const identify = ({ options }: Model) => JSON.stringify({ ...options, from: unde
 export function createConditions({ options, schema, groups }: Setup<FedPdmOptions>) {
   const classes = schema.classes.length;
   const models = options.conditionOnModel ? [...new Set([...groups.values()].map(identify))] : [];
-  const getFirstCondition = (model: Model) => (models.length > 1 ? classes * models.indexOf(identify(model)) : 0);
+  function getFirstCondition(model: Model): number {
+    if (models.length <= 1) return 0;
+    const index = models.indexOf(identify(model));
+    if (index < 0) throw new Error(`No group of the job has this "${model.options.name}" model.`);
+    return classes * index;
+  }
   return {
     count: classes * Math.max(1, models.length),
 
@@ -24,7 +29,8 @@ export function createConditions({ options, schema, groups }: Setup<FedPdmOption
 
     /**
      * For each class, the condition that a client draws features from. It is another model's only if no client of its own
-     * model has the class. `held` is 1 for each condition that some client has rows of.
+     * model has the class: the client cannot learn the class that way, but its copy of the shared classifier then does not
+     * forget it for the others. `held` is 1 for each condition that some client has rows of.
      */
     chooseForReplay(model: Model, held: readonly number[]): number[] {
       const first = getFirstCondition(model);

@@ -6,6 +6,9 @@ import { createComponents, type FedPdmComponents } from './components.js';
 import { fedPdmOptions } from './options.js';
 import { buildTeacherPool, correctDenoiser, distillFromTeachers } from './server.js';
 
+const DOUBLE_CORRECTION_WARNING =
+  'train.classWeights and method.logitAdjustment both favour rare classes, and their effects add up. For the weights alone, set method.logitAdjustment to 0.';
+
 /**
  * Guo et al., "FedPDM: Representation enhanced federated learning with privacy preserving diffusion models", 2026.
  * The outline is the paper's and every formula is ours. The numbered steps are those of docs/methods/fedpdm.md.
@@ -33,6 +36,8 @@ export default defineMethod({
 
       async round(state, federation) {
         const { compute, random } = federation;
+        if (federation.round === 1 && setup.options.logitAdjustment && setup.job.train.classWeights)
+          federation.warn(DOUBLE_CORRECTION_WARNING);
         const uploads = await federation.collect(train, state);
         const reports = [];
         for await (const { values, weight } of uploads)
