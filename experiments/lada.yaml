@@ -44,19 +44,12 @@ arms:
   "noisy pool: lada": { public.generate: &noisy { name: chains, rows: 240, noisy: 0.3, hard: 0.2 }, method: *lada }
   "noisy pool: fedmkt with rehearsal": { public.generate: *noisy, method: &rehearsal { <<: *host, rehearsal: 1 } }
   # The pool takes 40 steps a round, which a client that is alone spends on its own records.
-  alone: &alone
+  alone:
     public.generate: *clean
     method: { name: fedmkt, toServer: false, toClients: false }
     train.steps: 130
-  # The verifier sees only the last digit here, in the test too.
-  "final answers: lada":
-    public.generate: { name: chains, rows: 240, finalAnswersOnly: true }
-    verifier: number
-    method: { <<: *lada, finalAnswersOnly: true }
-  "final answers: alone": { <<: *alone, verifier: number }
 compare:
   - ["clean pool: lada", "clean pool: fedmkt"]
   - ["noisy pool: lada", "noisy pool: fedmkt with rehearsal"]
   - ["clean pool: lada", alone]
   - ["noisy pool: lada", alone]
-  - ["final answers: lada", "final answers: alone"]
