@@ -3,7 +3,7 @@
 #   covey server hacpo-word-problems.yaml --out run --listen 127.0.0.1:7433
 #   covey client 127.0.0.1:7433 --group gpt2 --name gpt2 --data sums --state gpt2
 #   covey client 127.0.0.1:7433 --group smol --name smol --data products --state smol
-rounds: 6
+rounds: 3
 method: hacpo
 verifier: expression
 public: pool.jsonl
@@ -20,7 +20,6 @@ clients:
         { name: HuggingFaceTB/SmolLM2-135M-Instruct, chat: false, lora: { targets: [q_proj, k_proj, v_proj, o_proj] } }
       data: products
 train:
-  warmStart: { steps: 20, batchSize: 8, lr: 0.001 }
-  optimizer: { name: adam, lr: 0.001 }
+  warmStart: { steps: 50, batchSize: 4, lr: 0.002 }
 sampling: { maxTokens: 12 }
 evaluate: { every: 3 }

@@ -41,8 +41,3 @@ job:
 arms:
   hacpo: { method: hacpo }
   naive sharing: { method: { name: hacpo, naive: true } }
-  gspo: { method: gspo }
-  hacpo, first defaults:
-    { method: { name: hacpo, floor: 0.5, bandNats: 0, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
-  hacpo, paper's band:
-    { method: { name: hacpo, floor: 0.8, bandNats: 0, floorStep: 0.025, alpha: 1, lengthUnit: tokens } }
