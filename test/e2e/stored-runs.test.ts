@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { copyFixture, expectReleaseWeights, readJson, runCommand } from '../compatibility/release-fixtures.js';
 import { covey, sets, simulated, start } from '../support/cli.js';
-import { copyFixture, expectReleaseWeights, readJson, runCommand } from './release-fixtures.js';
 
 /** Each stored run was stopped after round 2 of 4. */
 const REMAINING_ROUNDS = [3, 4];
