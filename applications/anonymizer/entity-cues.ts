@@ -1,5 +1,5 @@
 // Turns what a named-entity recognizer finds in an author's texts into cues.
-import type { Entity, FindEntities } from '../../models/pretrained/entity-recognizer.js';
+import type { FindEntities, NamedEntity } from '../../models/pretrained/entity-recognizer.js';
 import type { AnonymizerStages } from './anonymize.js';
 import { type Cue, findSpans, readContext } from './cues.js';
 import { toIdentifierCue } from './identifiers.js';
@@ -18,7 +18,7 @@ const AFTER_STUDY =
 const AFTER_WORK = /(?:\bwork(?:ed|ing)? for|\bemployed by|\bjoined|\bat) (?:the )?$/i;
 
 /** An organisation is a cue only as the author's school or employer. */
-function toOrganizationCues(text: string, { start, end }: Entity, isPersonal: boolean): Cue[] {
+function toOrganizationCues(text: string, { start, end }: NamedEntity, isPersonal: boolean): Cue[] {
   const { before } = readContext(text, { start, end });
   const isSchool = AFTER_STUDY.test(before) || SCHOOL.test(text.slice(start, end));
   if (!isPersonal || !(isSchool || AFTER_WORK.test(before))) return [];
@@ -28,7 +28,7 @@ function toOrganizationCues(text: string, { start, end }: Entity, isPersonal: bo
     : [{ ...span, attribute: 'occupation', reason: 'it may name an employer', hierarchy: { L0: 'a certain place' } }];
 }
 
-function toCues(text: string, entity: Entity, isPersonal: boolean): Cue[] {
+function toCues(text: string, entity: NamedEntity, isPersonal: boolean): Cue[] {
   const { start, end, type } = entity;
   if (type === 'PER') return [toIdentifierCue(entity, 'a name')];
   // A school may be taken for the town that it is named after.
@@ -37,7 +37,7 @@ function toCues(text: string, entity: Entity, isPersonal: boolean): Cue[] {
   return type === 'LOC' ? toPlaceCues(text, { start, end }, 'it names a place', isPersonal) : [];
 }
 
-const selectEntities = (text: string, entities: readonly Entity[]) =>
+const selectEntities = (text: string, entities: readonly NamedEntity[]) =>
   entities
     .filter(({ probability, start, end }) => probability >= MIN_PROBABILITY && /\p{L}/u.test(text.slice(start, end)))
     .map((entity) => ({

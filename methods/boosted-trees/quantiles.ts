@@ -12,7 +12,7 @@ export interface Interval {
 }
 
 /** An interval, and the number of rows whose value is in it. */
-export interface Cell extends Interval {
+export interface CountedInterval extends Interval {
   readonly count: number;
 }
 
@@ -37,7 +37,7 @@ function fromKey(key: number): number {
   return scratchFloat[0];
 }
 
-export const FIRST_CELL: Cell = { start: 0, width: 2 ** 32, count: Infinity };
+export const FIRST_CELL: CountedInterval = { start: 0, width: 2 ** 32, count: Infinity };
 
 /** The counts that a client sends for one column. Each pass then settles at least 4 of a key's 32 bits. */
 export const countSlots = (maxBins: number) => 16 * maxBins;
@@ -66,18 +66,21 @@ export function countValues(
 }
 
 /** The cells to divide next: at most `maxBins`. While each could be a bin of its own that is all, and then only the full ones. */
-export function selectCellsToDivide(cells: readonly Cell[], { maxBins, minCount }: BinLimits): Cell[] {
+export function selectCellsToDivide(
+  cells: readonly CountedInterval[],
+  { maxBins, minCount }: BinLimits,
+): CountedInterval[] {
   const fullCount = cells.length > maxBins ? total(cells.map(({ count }) => count)) / maxBins : 0;
   return cells.filter(({ width, count }) => width > 1 && count > fullCount && count >= Math.max(2, minCount));
 }
 
 /** Puts the parts that hold any rows in place of the cells that were `divided`. */
 export function divideCells(
-  cells: readonly Cell[],
-  divided: readonly Cell[],
+  cells: readonly CountedInterval[],
+  divided: readonly CountedInterval[],
   maxBins: number,
   counts: Float64Array,
-): Cell[] {
+): CountedInterval[] {
   const parts = countParts(divided, maxBins);
   return cells.flatMap((cell) => {
     const index = divided.indexOf(cell);
@@ -103,10 +106,10 @@ function findThreshold(below: Interval, above: Interval): number {
  * Merges the cells into bins of about equal counts, and returns the thresholds between those. A value as common as a
  * column's zeros takes one bin, and the others are shared among the remaining rows.
  */
-export function chooseThresholds(cells: readonly Cell[], { maxBins, minCount }: BinLimits): number[] {
+export function chooseThresholds(cells: readonly CountedInterval[], { maxBins, minCount }: BinLimits): number[] {
   let remainingRows = total(cells.map(({ count }) => count));
   const commonCount = remainingRows / maxBins;
-  const isCommon = ({ count }: Cell) => count >= commonCount;
+  const isCommon = ({ count }: CountedInterval) => count >= commonCount;
   const commonCells = cells.filter(isCommon);
   const otherRows = remainingRows - total(commonCells.map(({ count }) => count));
   const share = cells.length <= maxBins ? 0 : otherRows / (maxBins - commonCells.length);

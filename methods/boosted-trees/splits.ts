@@ -9,15 +9,15 @@ import { STEPS_PER_UNIT } from './losses.js';
 import type { TreeOptions } from './options.js';
 
 /** Over a node's rows. */
-export interface Sums {
+export interface GradientSums {
   readonly gradient: number;
   readonly hessian: number;
 }
 
 export interface ChosenSplit {
   readonly split: Split;
-  readonly left: Sums;
-  readonly right: Sums;
+  readonly left: GradientSums;
+  readonly right: GradientSums;
 }
 
 /** Sends the first `leftBins` of a column's bins to the left, in the order in which they were tried. */
@@ -25,7 +25,7 @@ interface Cut {
   readonly gain: number;
   readonly leftBins: number;
   readonly missingLeft: boolean;
-  readonly left: Sums;
+  readonly left: GradientSums;
 }
 
 /** A smaller gain is rounding error. */
@@ -51,7 +51,7 @@ export class SplitFinder {
   }
 
   /** Every row is in one bin of the first column. */
-  sumRows(histogram: Float64Array): Sums {
+  sumRows(histogram: Float64Array): GradientSums {
     const sums = { gradient: 0, hessian: 0 };
     for (let i = 0; i < this.#starts[1]; i += 2) {
       sums.gradient += histogram[i];
@@ -61,18 +61,18 @@ export class SplitFinder {
   }
 
   /** A Newton step, shrunk by the learning rate. */
-  computeLeafValue({ gradient, hessian }: Sums): number {
+  computeLeafValue({ gradient, hessian }: GradientSums): number {
     return hessian < this.#minHessian ? 0 : (-this.options.lr * gradient) / (hessian + this.#l2);
   }
 
-  canBeSplit({ hessian }: Sums): boolean {
+  canBeSplit({ hessian }: GradientSums): boolean {
     return hessian >= 2 * this.#minHessian;
   }
 
   /** The best split on any of `columns`, if one has enough gain. Of equal ones it is the first. */
   findSplit(histogram: Float64Array, columns: readonly number[]): ChosenSplit | undefined {
     const node = this.sumRows(histogram);
-    let best: { split: Split; left: Sums } | undefined;
+    let best: { split: Split; left: GradientSums } | undefined;
     for (const column of columns) {
       const bins = histogram.subarray(this.#starts[column], this.#starts[column + 1]);
       const order = this.#orderBins(bins, column);
@@ -95,7 +95,7 @@ export class SplitFinder {
     return used.sort((a, b) => ratio(a) - ratio(b));
   }
 
-  #findCut(bins: Float64Array, order: readonly number[], node: Sums, gainToBeat: number): Cut | undefined {
+  #findCut(bins: Float64Array, order: readonly number[], node: GradientSums, gainToBeat: number): Cut | undefined {
     const score = (gradient: number, hessian: number) => (gradient * gradient) / (hessian + this.#l2) / STEPS_PER_UNIT;
     const parentScore = score(node.gradient, node.hessian);
     const [missingGradient, missingHessian] = bins.subarray(-2);

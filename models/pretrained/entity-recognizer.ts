@@ -16,7 +16,7 @@ import { type EncoderConfigs, PADDING_ID, type PretrainedNetwork, type TextPrepr
 import { createTokenize, type Tokenize } from './text-inputs.js';
 import { dense } from './transformer-encoder.js';
 
-export interface Entity {
+export interface NamedEntity {
   readonly start: number;
   readonly end: number;
   /** The checkpoint's label without its `B-` or `I-`, such as `PER`. */
@@ -26,7 +26,7 @@ export interface Entity {
 }
 
 /** Finds the entities of each text, whatever its length. */
-export type FindEntities = (texts: readonly string[]) => Promise<Entity[][]>;
+export type FindEntities = (texts: readonly string[]) => Promise<NamedEntity[][]>;
 
 export interface EntityRecognizer {
   /** The types of entity that it knows. */
@@ -112,7 +112,7 @@ interface Prediction {
 }
 
 /** Joins neighbouring words of one type. */
-function groupIntoEntities(words: readonly (Word & Prediction)[]): Entity[] {
+function groupIntoEntities(words: readonly (Word & Prediction)[]): NamedEntity[] {
   const runs: (Word & Prediction)[][] = [];
   for (const [i, word] of words.entries()) {
     if (word.type === OUTSIDE) continue;

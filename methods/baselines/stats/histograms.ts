@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type DataSchema, nameSchema, range, total } from '../../index.js';
 import { chooseStep, countLeading, gridSchema, listMultiples, type NumberColumn, selectColumns } from './grids.js';
-import { type CountRules, isSmallCount, listWithheldNotes, type Summary, type Tally } from './tally.js';
+import { type CountRules, isSmallCount, listWithheldNotes, type SummaryTable, type Tally } from './tally.js';
 
 export const histogramOptions = z.strictObject({
   /** By default every column of numbers or, if `edges` has any, only those. */
@@ -32,7 +32,7 @@ function withholdSmallCounts(counts: readonly number[], rules: CountRules): (num
   return counts.map((count, bin) => (isSmall(count) || bin === furtherBin ? null : count));
 }
 
-export function createHistograms(options: z.output<typeof histogramOptions>, schema: DataSchema): Summary {
+export function createHistograms(options: z.output<typeof histogramOptions>, schema: DataSchema): SummaryTable {
   const path = ['method', 'histograms'];
   const withEdges = selectColumns(schema, Object.keys(options.edges), [...path, 'edges']);
   const givenEdges = new Map(Object.values(options.edges).map((edges, i) => [withEdges[i].name, edges]));

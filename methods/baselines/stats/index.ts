@@ -14,7 +14,7 @@ import {
 import { createHistograms, histogramOptions } from './histograms.js';
 import { createKaplanMeier, kaplanMeierOptions } from './kaplan-meier.js';
 import { createQuantiles, quantileOptions } from './quantiles.js';
-import { countCells, countRows, type Summary } from './tally.js';
+import { countCells, countRows, type SummaryTable } from './tally.js';
 
 const statsOptions = z.strictObject({
   histograms: toggleable(histogramOptions),
@@ -26,7 +26,7 @@ const statsOptions = z.strictObject({
   ),
 });
 
-function listSummaries(job: Job, options: z.output<typeof statsOptions>, schema: DataSchema): Summary[] {
+function listSummaries(job: Job, options: z.output<typeof statsOptions>, schema: DataSchema): SummaryTable[] {
   const { histograms, quantiles, kaplanMeier = job.data.time ? {} : false } = options;
   const [key] = Object.entries({ histograms, quantiles, kaplanMeier }).find(([, value]) => value) ?? [];
   if (!key) return [];

@@ -15,7 +15,7 @@ import {
   isSmallCount,
   listMergedNotes,
   listWithheldNotes,
-  type Summary,
+  type SummaryTable,
   type Tally,
 } from './tally.js';
 
@@ -107,7 +107,7 @@ function listCurveRows(grid: readonly number[], counts: readonly number[], rules
   return rows;
 }
 
-export function createKaplanMeier(options: KaplanMeierOptions, schema: DataSchema): Summary {
+export function createKaplanMeier(options: KaplanMeierOptions, schema: DataSchema): SummaryTable {
   const { target, reading } = schema;
   if (!target || !reading?.event)
     throw new SettingError(['method', 'kaplanMeier'], 'it needs data.time and data.event.');

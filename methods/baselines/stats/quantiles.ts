@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type DataSchema, nameSchema, total } from '../../index.js';
 import { chooseStep, countLeading, listMultiples, type NumberColumn, selectColumns } from './grids.js';
-import { type CountRules, listMergedNotes, listWithheldNotes, type Summary, type Tally } from './tally.js';
+import { type CountRules, listMergedNotes, listWithheldNotes, type SummaryTable, type Tally } from './tally.js';
 
 export const quantileOptions = z.strictObject({
   /** By default every column of numbers. */
@@ -40,7 +40,7 @@ function findQuantile(grid: readonly number[], counts: readonly number[], probab
   return bin === 0 ? null : (grid[bin] ?? null);
 }
 
-export function createQuantiles(options: z.output<typeof quantileOptions>, schema: DataSchema): Summary {
+export function createQuantiles(options: z.output<typeof quantileOptions>, schema: DataSchema): SummaryTable {
   const { probabilities } = options;
   const columns = selectColumns(schema, options.columns, ['method', 'quantiles', 'columns']);
   const names = columns.map(({ name }) => name);

@@ -19,7 +19,7 @@ export interface CountRules {
 }
 
 /** One table of the result, with the counts that it is made from. */
-export interface Summary {
+export interface SummaryTable {
   readonly tallies: readonly Tally[];
   readonly reveals: string;
   /** `totals` has each tally's counts, summed over sites. */
