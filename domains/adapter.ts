@@ -157,6 +157,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   encodeRows(rows: Rows, setup: Setup<unknown, D>): D['data'];
   /** Whether `score` gives an accuracy on data of this schema. */
   hasAccuracy(schema: D['schema']): boolean;
+  /** The metrics that such a model is judged by, best first, where their names alone would suggest another. */
+  readonly headlineMetrics?: readonly string[];
   /** Draws `count` examples with replacement, if they are independent of each other. */
   sampleExamples?(data: D['data'], count: number, random: SeededRandom): Domain['data'];
 

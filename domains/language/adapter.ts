@@ -60,6 +60,7 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
   countTrainingRows: (rows) => rows.records.length,
   encodeRows: ({ records, labels }) => ({ size: records.length, records, labels }),
   hasAccuracy: () => true,
+  headlineMetrics: ['passAt1', 'serverPassAt1', 'rewardAccuracy', 'loss'],
   sampleExamples: (data, count, random) => ({
     size: count,
     records: sampleRowIndices(data.size, count, random).map((row) => data.records[row]),
