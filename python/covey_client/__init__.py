@@ -3,6 +3,6 @@
 from .data import Data, scaled
 from .errors import CoveyError, Unsupported
 from .site import join
-from .tasks import Score, Task, Trained
+from .tasks import Evaluated, Score, Task, Trained
 
-__all__ = ["CoveyError", "Data", "Score", "Task", "Trained", "Unsupported", "join", "scaled"]
+__all__ = ["CoveyError", "Data", "Evaluated", "Score", "Task", "Trained", "Unsupported", "join", "scaled"]

@@ -8,21 +8,23 @@ import queue
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from safetensors.numpy import load
 
 from . import tree
+from .arrays import Weights
 from .channel import UntrustedServer
 from .connection import PROTOCOL_VERSION, Connection
 from .data import Data
 from .errors import CoveyError, Disconnected, NotFound, ProxyCredentialsError, TimedOut, Unsupported
+from .external import ExternalLearner
 from .identity import Identity
 from .invitation import parse
 from .printable import printable
-from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check_supported
+from .tasks import METHOD_VERSIONS, BuiltInLearner, Evaluated, Learner, Score, Task, Trained
 
 
 def _make_printable(record: logging.LogRecord) -> bool:
@@ -81,10 +83,8 @@ class _EventStream:
 class _Site:
     """A site's part in a job. It keeps the last reply and any partial download across reconnections."""
 
-    def __init__(self, data: Data, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None) -> None:
-        self._data = data
-        self._train = train
-        self._evaluate = evaluate
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
         self._reply_assignment_id = ""
         self._reply = b""
         self._download_digest = ""
@@ -93,7 +93,7 @@ class _Site:
     def take_part(self, connection: Connection, name: str, offer: Any) -> Weights | None:
         job = json.loads(offer.job_json)
         try:
-            check_supported(job)
+            self._learner.check(job)
         except Unsupported as error:
             with contextlib.suppress(Disconnected):
                 connection.call("Decline", run_id=offer.run_id, reason=str(error))
@@ -101,10 +101,10 @@ class _Site:
         request: dict[str, object] = {
             "protocol_version": PROTOCOL_VERSION,
             "run_id": offer.run_id,
-            "method_version": METHOD_VERSIONS[job["method"]["name"]],
+            "method_version": METHOD_VERSIONS.get(job["method"]["name"], 0),
             "client_ids": [name],
             "pools_scores": True,
-            "description_json": json.dumps(self._data.description),
+            "description_json": json.dumps(self._learner.description),
         }
         events = _EventStream(connection, request)
         schema = {}
@@ -119,7 +119,8 @@ class _Site:
                 raise CoveyError(f"The run failed on the server. {event.end.failure}")
             # The server exits once it has announced the end, so a failed download is not retried.
             with contextlib.suppress(Disconnected):
-                return load(self._fetch(connection, event.end.model)) if event.end.HasField("model") else None
+                if event.end.HasField("model"):
+                    return self._learner.restore(load(self._fetch(connection, event.end.model)))
             return None
         finally:
             events.closed.set()
@@ -134,9 +135,8 @@ class _Site:
         self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]
     ) -> None:
         if self._reply_assignment_id != assignment.id:
-            weights = tree.decode(self._fetch(connection, assignment.request))["weights"]
-            task = Task(assignment.round, weights, job, schema)
-            self._reply = tree.encode(answer(assignment.task, task, self._train, self._evaluate))
+            request = tree.decode(self._fetch(connection, assignment.request))
+            self._reply = tree.encode(self._learner.answer(assignment.task, request, assignment.round, job, schema))
             self._reply_assignment_id = assignment.id
         if reason := connection.deliver(assignment, self._reply).reason:
             log.warning("Round %d refused the reply to %s: %s", assignment.round, assignment.task, reason)
@@ -151,20 +151,27 @@ def backoff_seconds(failures: int, timed_out: bool, jitter: float) -> float:
 def join(
     invitation: str,
     *,
-    data: Data,
+    weights: Mapping[str, Any] | None = None,
+    data: Data | None = None,
     train: Callable[[Task], Trained],
-    evaluate: Callable[[Task], Score] | None = None,
+    evaluate: Callable[[Task], Evaluated | Score] | None = None,
     state: str | os.PathLike[str],
     name: str | None = None,
 ) -> Weights | None:
     """Takes part in one job, through any loss of the connection. Returns its final weights, if they can be had.
 
+    For `model: external`, give `weights`, such as a `state_dict()`. For a model that Covey knows, give `data`.
     `state` is a folder for the site's key. `train` and `evaluate` run on the calling thread, and what they raise
     passes through.
     """
+    if weights is not None and data is None:
+        site = _Site(ExternalLearner(weights, train, evaluate))
+    elif data is not None and weights is None:
+        site = _Site(BuiltInLearner(data, train, evaluate))
+    else:
+        raise CoveyError('Give either `weights`, for "model: external", or `data`, for a model that Covey knows.')
     endpoint = parse(invitation)
     identity = Identity.load(Path(state))
-    site = _Site(data, train, evaluate)
     failures = 0
     ever_reached = False
     while True:
