@@ -1,8 +1,15 @@
-// Bundles the pages that the server serves, and the template of report.html, into dist/pages.
+// Bundles the pages that the server serves, and the templates of those that are one file, into dist/pages.
 import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
-const common = { bundle: true, minify: true, target: 'es2023', logLevel: 'warning', legalComments: 'eof' };
+const common = {
+  bundle: true,
+  minify: true,
+  target: 'es2023',
+  logLevel: 'warning',
+  legalComments: 'eof',
+  outdir: 'dist/pages',
+};
 
 /** The server serves ONNX Runtime from its own installation: see server/transport/static-files.ts. */
 const installedRuntime = {
@@ -14,25 +21,33 @@ const installedRuntime = {
     })),
 };
 
-export async function buildWeb() {
+/** Each page is a folder of web/, with an index.html, a main script and a style.css. */
+const SERVED_PAGES = ['join', 'dashboard'];
+const SINGLE_FILE_PAGES = ['report'];
+
+const entryPoints = (page) => ['main', 'style.css'].map((file) => ({ in: `./web/${page}/${file}`, out: page }));
+
+async function buildServedPages() {
   await build({
     ...common,
-    entryPoints: {
-      join: 'web/join.ts',
-      dashboard: 'web/dashboard.ts',
-      worker: 'client/browser/worker.ts',
-      style: 'web/style.css',
-    },
-    outdir: 'dist/pages',
+    entryPoints: [...SERVED_PAGES.flatMap(entryPoints), { in: 'client/browser/worker.ts', out: 'worker' }],
     format: 'esm',
     splitting: true,
     plugins: [installedRuntime],
   });
-  for (const page of ['join.html', 'dashboard.html']) copyFileSync(`web/${page}`, `dist/pages/${page}`);
+  for (const page of SERVED_PAGES) copyFileSync(`web/${page}/index.html`, `dist/pages/${page}.html`);
+}
 
-  const [script] = (await build({ ...common, entryPoints: ['web/report.ts'], write: false })).outputFiles;
-  const report = readFileSync('web/report.html', 'utf8')
-    .replace('<!-- style -->', () => `<style>${readFileSync('dist/pages/style.css', 'utf8')}</style>`)
-    .replace('<!-- script -->', () => `<script>${script.text}</script>`);
-  writeFileSync('dist/pages/report.html', report);
+async function buildSingleFilePage(page) {
+  const { outputFiles } = await build({ ...common, entryPoints: entryPoints(page), write: false });
+  const output = (extension) => outputFiles.find(({ path }) => path.endsWith(extension)).text;
+  const html = readFileSync(`web/${page}/index.html`, 'utf8')
+    .replace('<!-- style -->', () => `<style>${output('.css')}</style>`)
+    .replace('<!-- script -->', () => `<script>${output('.js')}</script>`);
+  writeFileSync(`dist/pages/${page}.html`, html);
+}
+
+export async function buildWeb() {
+  await buildServedPages();
+  await Promise.all(SINGLE_FILE_PAGES.map(buildSingleFilePage));
 }

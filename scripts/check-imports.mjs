@@ -75,8 +75,14 @@ function listObjectives(listSource) {
   return names.match(/\w+/g).filter((name) => !INFERRED_OBJECTIVES.includes(name));
 }
 
+function resolveImport(file, specifier, sources) {
+  const path = posix.join(posix.dirname(file), specifier).replace(/\.js$/, '.ts');
+  return `${path}x` in sources ? `${path}x` : path;
+}
+
 /** Lists a file's imports, its tests of the kind of model, and its strings and keys that are one of `objectives`. */
-function parseFile(file, source, objectives) {
+function parseFile(file, sources, objectives) {
+  const source = sources[file];
   const { program, errors } = parseSync(file, source);
   if (errors.length) throw new Error(`Cannot parse ${file}: ${errors[0].message}`);
   const imports = [];
@@ -88,9 +94,7 @@ function parseFile(file, source, objectives) {
   function addImport(node) {
     const specifier = node.source?.value;
     if (typeof specifier !== 'string') return;
-    const target = specifier.startsWith('.')
-      ? posix.join(posix.dirname(file), specifier).replace(/\.js$/, '.ts')
-      : undefined;
+    const target = specifier.startsWith('.') ? resolveImport(file, specifier, sources) : undefined;
     const typeOnly = node.type === 'TSImportType' || (node.importKind ?? node.exportKind) === 'type';
     imports.push({ file, line: lineNumber(node), specifier, target, typeOnly });
     addObjectiveUse(node, /^datasets\/objectives\/(\w+)\.ts$/.exec(target ?? '')?.[1]);
@@ -147,8 +151,8 @@ export function findViolations(sources) {
   const violations = [];
   const importsByFile = new Map();
   const objectives = listObjectives(sources[OBJECTIVE_LIST]);
-  for (const [file, source] of Object.entries(sources)) {
-    const { imports, kindTests, objectiveUses } = parseFile(file, source, objectives);
+  for (const file of Object.keys(sources)) {
+    const { imports, kindTests, objectiveUses } = parseFile(file, sources, objectives);
     importsByFile.set(file, imports);
     for (const imported of imports) {
       for (const [rule, check] of Object.entries(IMPORT_RULES)) {
@@ -176,7 +180,7 @@ export function findViolations(sources) {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const files = sourceFiles().filter((path) => path.endsWith('.ts'));
+  const files = sourceFiles().filter((path) => /\.tsx?$/.test(path));
   const violations = findViolations(Object.fromEntries(files.map((path) => [path, readFileSync(path, 'utf8')])));
   for (const { file, line, rule, message } of violations) console.log(`${file}:${line} ${message} [${rule}]`);
   console.log(`Checked the imports of ${files.length} files. Violations: ${violations.length}.`);

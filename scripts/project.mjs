@@ -31,7 +31,7 @@ export function sourceFiles() {
     .flatMap((folder) =>
       readdirSync(folder, { recursive: true }).map((name) => join(folder, name).replaceAll(sep, '/')),
     )
-    .filter((path) => /\.(ts|proto|css|html)$/.test(path) && !path.startsWith('protos/generated/'))
+    .filter((path) => /\.(tsx?|proto|css|html)$/.test(path) && !path.startsWith('protos/generated/'))
     .sort();
 }
 

@@ -12,6 +12,7 @@ import { start } from '../support/cli.js';
 import { serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
+import { checkPage } from '../support/pages.js';
 import { petNotes, writeCheckpoint } from '../support/pretrained.js';
 import { papers, rankingJob } from '../support/rankings.js';
 import { riddleJob, riddles, riddlesOf } from '../support/riddles.js';
@@ -223,7 +224,8 @@ test("a client's name or words stay text on the dashboard, in the report and in 
   for (const url of [(await getDashboardLinks(server.out)).url, pathToFileURL(reportPath).href]) {
     const page = await browser.open(url, { offline: url.startsWith('file') });
     await page.getByRole('cell', { name: markup }).waitFor();
-    expect(await page.locator('.u-legend').first().textContent()).toContain('<script>');
+    await checkPage(page, url.startsWith('file') ? 'report-markup' : 'dashboard-markup');
+    expect(await page.locator('.legend').first().textContent()).toContain('<script>');
     const exported = [];
     for (const button of await page.getByRole('button', { name: 'CSV' }).all()) {
       const [download] = await Promise.all([page.waitForEvent('download'), button.click()]);

@@ -1,7 +1,7 @@
-import type { DisclosedField, Proposal } from '../client/sdk/types.js';
-import { formatRoundCount } from '../federation/schedule.js';
-import { formatBytes, pluralize } from '../shared/format.js';
-import { total } from '../shared/math.js';
+import type { DisclosedField, Proposal } from '../../client/sdk/types.js';
+import { formatRoundCount } from '../../federation/schedule.js';
+import { formatBytes, pluralize } from '../../shared/format.js';
+import { total } from '../../shared/math.js';
 import { element, table } from './dom.js';
 
 const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };

@@ -1,13 +1,6 @@
-import type { ReportedRound, RunReport } from '../federation/report.js';
-import { formatBytes } from '../shared/format.js';
-
-/** One chart. Each line has a value for each round, or `null` for a round that did not report it. */
-export interface ChartData {
-  readonly title: string;
-  readonly lines: readonly { readonly label: string; readonly values: readonly (number | null)[] }[];
-  readonly fromZero?: boolean;
-  formatValue(value: number): string;
-}
+import type { ReportedRound, RunReport } from '../../federation/report.js';
+import { formatBytes } from '../../shared/format.js';
+import type { ChartData, Point } from '../components/chart.js';
 
 const formatPercent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
 const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
@@ -16,7 +9,10 @@ const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
 export function buildChartData({ history }: RunReport): ChartData[] {
   const line = (label: string, getValue: (round: ReportedRound) => number | undefined) => ({
     label,
-    values: history.map((round) => getValue(round) ?? null),
+    points: history.flatMap((round): Point[] => {
+      const value = getValue(round);
+      return typeof value === 'number' ? [[round.round, value]] : [];
+    }),
   });
   const metricLines = (labels: Record<string, string>) =>
     Object.entries(labels).map(([name, label]) => line(label, ({ metrics }) => metrics[name]));
@@ -106,7 +102,7 @@ export function buildChartData({ history }: RunReport): ChartData[] {
   return charts
     .map((chart) => ({
       ...chart,
-      lines: chart.lines.filter(({ values }) => values.some((value) => value !== null)),
+      lines: chart.lines.filter(({ points }) => points.length > 0),
     }))
     .filter(({ lines }) => lines.length > 0);
 }

@@ -1,10 +1,10 @@
 import { createStore, del, get, set } from 'idb-keyval';
-import { type Client, type ClientOptions, createClient, type Proposal } from '../client/browser/index.js';
-import { approvalKey } from '../client/sdk/client-proxy.js';
-import { parseInvitation } from '../federation/invitation.js';
-import { formatRoundOutOf, isEndless } from '../federation/schedule.js';
-import { getErrorMessage } from '../shared/errors.js';
-import { formatBytes } from '../shared/format.js';
+import { type Client, type ClientOptions, createClient, type Proposal } from '../../client/browser/index.js';
+import { approvalKey } from '../../client/sdk/client-proxy.js';
+import { parseInvitation } from '../../federation/invitation.js';
+import { formatRoundOutOf, isEndless } from '../../federation/schedule.js';
+import { getErrorMessage } from '../../shared/errors.js';
+import { formatBytes } from '../../shared/format.js';
 import { renderProposal } from './consent.js';
 import { byId, progressBar, setChildren, showNotice } from './dom.js';
 

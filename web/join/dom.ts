@@ -20,35 +20,14 @@ export const byId = <Found extends HTMLElement>(id: string) => document.getEleme
 
 /** Replaces the notice at the top of the page. With no text, it clears it. */
 export const showNotice = (text?: string, tone: '' | 'warn' | 'bad' = '') =>
-  setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
-
-export const card = (title: string, aside: Child, ...body: Child[]) =>
-  element(
-    'section',
-    'card',
-    element('header', '', element('h2', '', title), aside && element('div', 'aside', aside)),
-    ...body,
-  );
-
-const TONES: Record<string, string> = {
-  running: 'busy',
-  working: 'busy',
-  finished: 'good',
-  ready: 'good',
-  away: 'warn',
-  straggler: 'warn',
-  failed: 'bad',
-  revoked: 'bad',
-};
-
-export const statusPill = (state: string) => element('span', `pill ${TONES[state] ?? ''}`, state);
+  setChildren(byId('notice'), text && element('p', `notice ${tone}`, text));
 
 export function table(head: readonly string[], rows: readonly (readonly Child[])[]): HTMLElement {
   const row = (tag: 'th' | 'td', cells: readonly Child[]) =>
     element('tr', '', ...cells.map((cell) => element(tag, '', cell)));
   return element(
     'div',
-    'scrolls',
+    'table',
     element(
       'table',
       '',
@@ -58,8 +37,4 @@ export function table(head: readonly string[], rows: readonly (readonly Child[])
   );
 }
 
-export function progressBar(fraction: number): HTMLElement {
-  const filled = element('div');
-  filled.style.width = `${100 * Math.min(1, fraction)}%`;
-  return element('div', 'bar', filled);
-}
+export const progressBar = (value: number) => Object.assign(element('progress'), { value });

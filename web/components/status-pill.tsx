@@ -1,0 +1,17 @@
+import type { Tone } from './notice.js';
+
+const STATE_TONES: Record<string, Tone> = {
+  running: 'busy',
+  working: 'busy',
+  finished: 'good',
+  ready: 'good',
+  away: 'warn',
+  straggler: 'warn',
+  failed: 'bad',
+  revoked: 'bad',
+};
+
+/** The state of a job or a client. */
+export const StatusPill = ({ state, tone = STATE_TONES[state] }: { readonly state: string; readonly tone?: Tone }) => (
+  <span class={`pill ${tone ?? ''}`}>{state}</span>
+);
