@@ -7,6 +7,7 @@ import { findDeviceCacheFault } from '../kernels/node/device-cache.js';
 import { probeWebGpu } from '../kernels/node/webgpu-probe.js';
 import { getErrorMessage } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
+import { isInstalled, readOptionalDependencies } from '../shared/node/optional-packages.js';
 import { float32 } from '../shared/tensor/tensor.js';
 
 export interface Diagnostic {
@@ -78,6 +79,13 @@ const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
     return existsSync(MAIL_FILE)
       ? { status: 'ok', detail: 'the embedded e-mails are there' }
       : { status: 'failed', detail: `${MAIL_FILE} is missing. Install Covey again.` };
+  },
+  async packages() {
+    const optional = Object.keys(readOptionalDependencies(packagePath('package.json')));
+    const missing = optional.filter((name) => !isInstalled(name));
+    return missing.length > 0
+      ? { status: 'note', detail: `These optional packages are not installed: ${missing.join(', ')}.` }
+      : { status: 'ok', detail: 'every optional package is installed' };
   },
   cpu: () => checkBackend('cpu'),
   async webgpu() {

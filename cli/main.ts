@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
+import { constants } from 'node:os';
 import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { getErrorCode, packagePath } from '../shared/node/files.js';
@@ -345,6 +346,13 @@ program
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/doctor.js')));
 
+program
+  .command('prune')
+  .description("delete the engines' files that Covey never loads here, such as builds for other platforms")
+  .option('--dry-run', 'list them, and delete nothing')
+  .addOption(jsonFlag())
+  .action(lazyAction(() => import('./commands/prune.js')));
+
 // Every write is atomic, so an interrupt needs no clean-up. Dying by the signal also skips native code's exit handlers.
 for (const signal of ['SIGINT', 'SIGTERM'] as const) {
   process.once(signal, () => {
@@ -352,6 +360,8 @@ for (const signal of ['SIGINT', 'SIGTERM'] as const) {
     output.log('Interrupted. Repeat the command to go on from the last finished round.');
     interrupt.abort();
     process.kill(process.pid, signal);
+    // Linux ignores that signal if this is a container's first process.
+    if (process.pid === 1) process.exit(128 + constants.signals[signal]);
   });
 }
 

@@ -4,13 +4,18 @@ import { BUILD_STAMP, run, sourceDigest } from './project.mjs';
 
 const read = (path) => (existsSync(path) ? readFileSync(path, 'utf8') : undefined);
 
-const { dependencies, devDependencies } = JSON.parse(read('package.json'));
+const { dependencies, optionalDependencies, devDependencies } = JSON.parse(read('package.json'));
 const { packages } = JSON.parse(read('package-lock.json'));
 const installed = (name) =>
   JSON.parse(read(`node_modules/${name}/package.json`) ?? '{}').version === packages[`node_modules/${name}`]?.version;
 
+// The build needs the optional packages' types, but not the two native engines, whose install scripts can fail.
+const needed = Object.keys({ ...dependencies, ...optionalDependencies, ...devDependencies }).filter(
+  (name) => !['onnxruntime-node', 'webgpu'].includes(name),
+);
+
 // No dependency needs its install script, and ONNX Runtime's would download CUDA.
-if (!Object.keys({ ...dependencies, ...devDependencies }).every(installed)) {
+if (!needed.every(installed)) {
   run('npm', ['ci', '--ignore-scripts', '--include=dev', '--no-audit', '--no-fund'], {
     shell: process.platform === 'win32',
   });

@@ -8,10 +8,11 @@ import { expect, test } from 'vitest';
 import { checkNode } from '../cli/diagnostics.js';
 import { adviseOnNativeRuntime } from '../kernels/node/backends.js';
 import { packagePath } from '../shared/node/files.js';
+import { OPTIONAL_PARTS } from '../shared/node/optional-packages.js';
 import { scratch } from './support/files.js';
 
 const readJson = (name: string) => JSON.parse(readFileSync(packagePath(name), 'utf8'));
-const { engines, dependencies } = readJson('package.json');
+const { engines, dependencies, optionalDependencies } = readJson('package.json');
 
 test('every dependency runs on the oldest Node that the package allows', () => {
   const oldest = semver.minVersion(engines.node);
@@ -19,6 +20,11 @@ test('every dependency runs on the oldest Node that the package allows', () => {
     ([, { dev, engines }]) => !dev && engines?.node && !semver.satisfies(oldest, engines.node),
   );
   expect(unmet.map(([name]) => name)).toEqual([]);
+});
+
+test('each optional dependency belongs to a part, whose error names it', () => {
+  const named = new Set(Object.values(OPTIONAL_PARTS).flatMap(({ packages }) => packages));
+  expect([...named].sort()).toEqual(Object.keys(optionalDependencies).sort());
 });
 
 test('grpc-js is held to one minor version, which has the private method that the server wraps', () => {

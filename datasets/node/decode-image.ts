@@ -1,5 +1,6 @@
 import readExif from 'exif-reader';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import type { NamedBytes } from '../data-file.js';
 import { applyOrientation, type DecodedImage, decodeJpeg, decodePng, MAX_MEGAPIXELS } from '../formats/image.js';
 import { detectImageFormat, IMAGE_FORMAT_NAMES } from '../formats/image-signature.js';
@@ -20,7 +21,10 @@ export async function decodeImage(file: NamedBytes): Promise<DecodedImage & { fr
   const { name, bytes } = file;
   const format = detectImageFormat(bytes);
   if (!format) throw inputError(`${name} is not a ${IMAGE_FORMAT_NAMES} image.`);
-  const libvips = format === 'tiff' || format === 'webp' ? await import('./tiff-and-webp.js') : undefined;
+  const libvips =
+    format === 'tiff' || format === 'webp'
+      ? await loadOptional('tiffAndWebp', () => import('./tiff-and-webp.js'))
+      : undefined;
   try {
     if (libvips) return await libvips.decodeTiffOrWebp(file);
     if (format === 'jpeg') return applyOrientation(decodeJpeg(file), readOrientation(readJpegHeader(bytes).exif));

@@ -1,5 +1,6 @@
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { getErrorCode } from '../../shared/node/files.js';
+import { assertInstalled, isInstalled, MissingPackageError } from '../../shared/node/optional-packages.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Backend, BackendName, BackendOptions, DeviceCache } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
@@ -17,12 +18,15 @@ async function importOptional<Module>(name: string): Promise<Module> {
   return await import(name);
 }
 
+const describeLoadFailure = (error: unknown) =>
+  `The native ONNX Runtime has no build that loads on this machine (${getErrorMessage(error).split('\n')[0]})`;
+
 /** Installing again helps only if the package is missing. On an Intel Mac it is there, and has no binary that loads. */
 export function adviseOnNativeRuntime(loadError: unknown): string {
   const consequence = 'so the CPU back end runs on WebAssembly, several times slower.';
   return getErrorCode(loadError) === 'ERR_MODULE_NOT_FOUND'
-    ? `The native ONNX Runtime is not installed, ${consequence} To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.`
-    : `The native ONNX Runtime has no build that loads on this machine (${getErrorMessage(loadError).split('\n')[0]}), ${consequence}`;
+    ? `The native ONNX Runtime, onnxruntime-node, is not installed, ${consequence} To fix that, install Covey again, or that package, with ONNXRUNTIME_NODE_INSTALL=skip in the environment.`
+    : `${describeLoadFailure(loadError)}, ${consequence}`;
 }
 
 /**
@@ -34,6 +38,10 @@ export async function openOnnxRuntime() {
   try {
     return { ort: await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node'), native: true };
   } catch (error) {
+    if (!isInstalled('onnxruntime-web')) {
+      assertInstalled('nativeCpu');
+      throw new MissingPackageError(`${describeLoadFailure(error)}, so the CPU back end`, ['onnxruntime-web']);
+    }
     const wasm = await import('onnxruntime-web');
     wasm.env.wasm.numThreads = 1;
     return { ort: wasm, native: false, advice: adviseOnNativeRuntime(error) };
@@ -59,6 +67,7 @@ export async function requestAdapter(): Promise<GPUAdapter> {
     const { create } = await importOptional<{ create(flags: string[]): GPU }>('webgpu');
     dawn ??= create(DAWN_FLAGS);
   } catch (error) {
+    assertInstalled('webGpu');
     throw inputError(
       `The "webgpu" package could not be loaded (${getErrorMessage(error).split('\n')[0]}). Use --backend cpu.`,
     );

@@ -4,6 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, readInput, writeAtomically } from '../../shared/node/files.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import type { LeaderTerm } from '../storage/store-interfaces.js';
 
 export interface Certificate {
@@ -17,7 +18,7 @@ export interface Certificate {
 const VALID_DAYS = 36_500;
 
 async function generateSelfSigned(): Promise<string> {
-  const { generate } = await import('selfsigned');
+  const { generate } = await loadOptional('certificate', () => import('selfsigned'));
   const generated = await generate([{ name: 'commonName', value: 'covey-server' }], {
     keyType: 'ec',
     algorithm: 'sha256',

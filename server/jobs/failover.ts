@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { sleep } from '../../shared/async/abort.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import type { LeaderLease } from '../storage/postgres/leader-lease.js';
 import { type LeaderTerm, SharedStorageUnavailableError } from '../storage/store-interfaces.js';
 
@@ -34,7 +35,7 @@ export async function runAsLeader<T>(options: FailoverOptions, serve: (term?: Le
     return serve();
   }
   // A server with no database never loads the PostgreSQL and S3 clients.
-  const { LeaderLease } = await import('../storage/postgres/leader-lease.js');
+  const { LeaderLease } = await loadOptional('database', () => import('../storage/postgres/leader-lease.js'));
   const { S3Bucket } = await import('../storage/s3-bucket.js');
   const { createLeaderTerm } = await import('../storage/leader-term.js');
   const bucket = new S3Bucket(blobs);

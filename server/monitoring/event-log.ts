@@ -1,5 +1,6 @@
 import { inputError } from '../../shared/errors.js';
 import { describeFileError } from '../../shared/node/files.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import { pickBy } from '../../shared/objects.js';
 import { escapeControls } from '../../shared/printable.js';
 
@@ -21,7 +22,7 @@ export async function withEventLog<Event extends { event: string }>(
   next?: (event: Event) => void,
 ) {
   if (path === undefined) return next;
-  const { default: pino } = await import('pino');
+  const { default: pino } = await loadOptional('log', () => import('pino'));
   let destination: ReturnType<typeof pino.destination>;
   try {
     // A log that can no longer be written must not stop the run.

@@ -4,6 +4,7 @@ import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { type Address, isLoopback, parseAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
+import { assertInstalled } from '../../shared/node/optional-packages.js';
 import { siteOwnerId } from '../access/authenticator.js';
 import type { SiteRegistry } from '../access/site-registry.js';
 import type { RunRouter } from './run-router.js';
@@ -71,6 +72,7 @@ export class AdminHandlers {
       : [guessPublicAddress(serverEndpoint.address)];
     if (forBrowser && (standbys.length > 0 || forRelay))
       throw inputError('A link for a browser has one address, and cannot be for a relay.');
+    if (forBrowser) assertInstalled('servingBrowsers');
     const siteTrust = byAuthority ? 'ca' : serverEndpoint.trust;
     const trust = forBrowser ? chooseBrowserTrust(serverEndpoint, publicAddress) : siteTrust;
     const endpoint = { address: publicAddress, standbys, trust };

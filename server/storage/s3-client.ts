@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import type { S3Client, S3ClientConfig } from '@aws-sdk/client-s3';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import { findProxy, proxyStatusError } from '../../shared/node/proxy.js';
 import { proxyFetch } from '../../shared/node/proxy-fetch.js';
 
@@ -60,13 +61,7 @@ async function handleRequest(request: SignedRequest, { requestTimeout = TIMEOUT_
 async function loadSdk(): Promise<S3Sdk> {
   // Under Node 20 the SDK warns about its own later versions, which npm would not choose.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  try {
-    return await import('@aws-sdk/client-s3');
-  } catch (error) {
-    throw inputError(
-      `--blobs needs the optional package @aws-sdk/client-s3, which could not be loaded (${getErrorMessage(error).split('\n')[0]}). Install it beside Covey.`,
-    );
-  }
+  return loadOptional('blobs', () => import('@aws-sdk/client-s3'));
 }
 
 /** Keys in the environment come before a profile, as for the AWS CLI, and then no instance is asked for its region. */

@@ -1,7 +1,8 @@
 import { basename } from 'node:path';
-import Database from 'libsql';
+import type Database from 'libsql';
 import { inputError } from '../../shared/errors.js';
 import { getErrorCode, getFileSize } from '../../shared/node/files.js';
+import { openSqlite } from '../../shared/node/sqlite.js';
 import { isDatabaseIntact } from './sqlite-integrity.js';
 
 /** What SQLite reports for a damaged file. A damaged header can give the plain SQLITE_ERROR. */
@@ -26,7 +27,7 @@ export function openDatabase(path: string, migrations: readonly string[], eviden
   if (!size) assertNeverUsed(size === 0 ? 'empty' : 'missing', evidence ?? writeAheadLog);
 
   const damagedError = () => inputError(`${path} is damaged, or is not Covey's. ${REMEDY}`);
-  const database = new Database(path);
+  const database = openSqlite(path);
   try {
     // On macOS, only `fullfsync` makes the drive write out its own cache.
     database.exec('PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON');

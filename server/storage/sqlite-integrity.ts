@@ -1,5 +1,6 @@
-import Database from 'libsql';
+import type Database from 'libsql';
 import { sha256Sync } from '../../shared/node/hash.js';
+import { openSqlite } from '../../shared/node/sqlite.js';
 
 // SQLite checks the structure of its file, and not what the rows hold. So a column named `json` holds a record's JSON, a
 // line feed, and the JSON's SHA-256. A record that format 1 wrote has only the JSON.
@@ -32,7 +33,7 @@ function readColumn(database: Database.Database, column: string, from: string): 
 
 /** Whether the database has the tables that these migrations make, a sound structure, and only intact records. */
 export function isDatabaseIntact(database: Database.Database, appliedMigrations: readonly string[]): boolean {
-  const expected = new Database(':memory:');
+  const expected = openSqlite(':memory:');
   try {
     for (const migration of appliedMigrations) expected.exec(migration);
     const definitions = readColumn(database, 'sql', 'sqlite_schema');

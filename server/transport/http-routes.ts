@@ -2,6 +2,7 @@ import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http
 import type { DashboardOverview } from '../../federation/report.js';
 import { SERVICE_NAME } from '../../protos/load.js';
 import { inputError } from '../../shared/errors.js';
+import { loadOptional } from '../../shared/node/optional-packages.js';
 import { type Authenticator, parseBearer } from '../access/authenticator.js';
 import { buildReport } from '../monitoring/run-report.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
@@ -68,7 +69,9 @@ export function createHttpHandler({
         .writeHead(204, { 'access-control-allow-headers': allowed, 'access-control-max-age': '7200', vary: 'origin' })
         .end();
     }
-    grpcWeb ??= import('./grpc-web.js').then(({ createGrpcWebHandler }) => createGrpcWebHandler(calls));
+    grpcWeb ??= loadOptional('servingBrowsers', () => import('./grpc-web.js')).then(({ createGrpcWebHandler }) =>
+      createGrpcWebHandler(calls),
+    );
     (await grpcWeb)(request, response);
   }
 
@@ -82,7 +85,9 @@ export function createHttpHandler({
   }
 
   async function scrapeMetrics() {
-    prometheus ??= import('../monitoring/prometheus.js').then(({ createScraper }) => createScraper(router, jobs));
+    prometheus ??= loadOptional('prometheus', () => import('../monitoring/prometheus.js')).then(({ createScraper }) =>
+      createScraper(router, jobs),
+    );
     const scrape = await prometheus;
     return scrape();
   }

@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { packagePath } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
+import { assertInstalled } from '../../shared/node/optional-packages.js';
 
 const CONTENT_TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',
@@ -20,8 +21,10 @@ const ONNX_RUNTIME_FILES = ['ort.wasm.bundle.min.mjs', 'ort-wasm-simd-threaded.w
 
 async function findStaticFile(name: string): Promise<string | undefined> {
   const folder = packagePath('dist', 'pages');
-  if (ONNX_RUNTIME_FILES.includes(name))
+  if (ONNX_RUNTIME_FILES.includes(name)) {
+    assertInstalled('servingBrowsers');
     return join(dirname(createRequire(import.meta.url).resolve('onnxruntime-web/wasm')), name);
+  }
   return (await readdir(folder)).includes(name) ? join(folder, name) : undefined;
 }
 

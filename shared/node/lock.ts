@@ -1,9 +1,11 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'libsql';
+import type Database from 'libsql';
 import { sleep } from '../async/abort.js';
 import { inputError, isDiskFull } from '../errors.js';
 import { describeFileError, getErrorCode } from './files.js';
+import { MissingPackageError } from './optional-packages.js';
+import { openSqlite } from './sqlite.js';
 
 /**
  * Locks a folder and returns the function that unlocks it, or undefined if another process holds the lock. SQLite takes
@@ -13,14 +15,14 @@ export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined
   let lock: Database.Database | undefined;
   try {
     mkdirSync(folder, { recursive: true });
-    lock = new Database(join(folder, 'covey.lock'));
+    lock = openSqlite(join(folder, 'covey.lock'));
     lock.exec(`PRAGMA busy_timeout = ${waitMs}; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE`);
     const held = lock;
     return () => void held.close();
   } catch (error) {
     lock?.close();
     if (getErrorCode(error) === 'SQLITE_BUSY') return undefined;
-    if (isDiskFull(error)) throw error;
+    if (isDiskFull(error) || error instanceof MissingPackageError) throw error;
     throw inputError(`Cannot use ${folder} as a folder: ${describeFileError(error)}.`);
   }
 }

@@ -22,6 +22,8 @@ const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !n
 const npm = (cwd, ...args) =>
   execFileSync('npm', [...args, '--ignore-scripts', '--silent'], { cwd, env, encoding: 'utf8' }).trim();
 npm(app, 'install', join(app, npm(packagePath(), 'pack', '--pack-destination', app)));
+// What works without the pruned files also works with them.
+execFileSync(join(app, 'node_modules', '.bin', 'covey'), ['prune']);
 for (const name of ['index.html', 'main.js', 'vite.config.js'])
   copyFileSync(packagePath('examples', 'vite', name), join(app, name));
 
@@ -86,6 +88,7 @@ test('with Vite it builds with no warning of Node, is small, and works', async (
   const bytes = measureInitialBytes(assets, entries);
   console.info(`Vite: ${bytes} bytes up front`);
   expect(entries).toHaveLength(2);
+  expect(readdirSync(assets).filter((name) => name.endsWith('.wasm'))).toHaveLength(1);
   expect(bytes).toBeGreaterThan(MIN_BYTES);
   expect(bytes).toBeLessThan(MAX_BYTES);
   await expectToWork(await serveFolder(join(app, 'dist')));

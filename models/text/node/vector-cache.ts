@@ -1,8 +1,8 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'libsql';
 import { cachePath } from '../../../shared/node/asset-folder.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
+import { openSqlite } from '../../../shared/node/sqlite.js';
 import type { VectorCache } from '../onnx-encoder.js';
 
 const FORMAT = 1;
@@ -14,7 +14,7 @@ const FORMAT = 1;
 export function openVectorCache(encoder: string): VectorCache {
   const folder = cachePath('vectors');
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const database = new Database(join(folder, `${FORMAT}-${encoder}.sqlite`));
+  const database = openSqlite(join(folder, `${FORMAT}-${encoder}.sqlite`));
   database.exec(`PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, data BLOB NOT NULL)`);
   const read = database.prepare('SELECT data FROM vectors WHERE key = ?');
