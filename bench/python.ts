@@ -9,6 +9,7 @@ import { cachePath } from '../shared/node/asset-folder.js';
 const MODULE_BY_PACKAGE: Record<string, string> = {
   grpcio: 'grpc',
   protobuf: 'google.protobuf',
+  pynacl: 'nacl',
   'scikit-learn': 'sklearn',
 };
 

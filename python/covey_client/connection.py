@@ -95,12 +95,16 @@ class Connection:
             raise Disconnected("a download did not match its digest")
         return bytes(received)
 
-    def deliver(self, assignment: Any, reply: bytes) -> Any:
+    def refuse(self, assignment: Any, reason: str) -> None:
+        """Tells the server that the site has no reply to an assignment."""
+        self.call("Submit", client_id=assignment.client_id, assignment_id=assignment.id, failure=reason)
+
+    def deliver(self, assignment: Any, reply: bytes, kept_state: bool = False) -> Any:
         """Uploads and submits a reply, with no timeout: if the connection dies, its heartbeat closes it."""
         ids = {"client_id": assignment.client_id, "assignment_id": assignment.id}
         payload = {"digest": hashlib.sha256(reply).hexdigest(), "size": len(reply)}
         if len(reply) <= _INLINE_BYTES:
-            return self.call("Submit", None, **ids, reply={**payload, "content": reply})
+            return self.call("Submit", None, **ids, kept_state=kept_state, reply={**payload, "content": reply})
         # The first chunk is empty. Its response says how many bytes the server has, and so where to resume.
         offset = 0
         length = 0
@@ -110,4 +114,4 @@ class Connection:
                 break
             offset = answer.received
             length = _CHUNK_BYTES
-        return self.call("Submit", None, **ids, reply=payload)
+        return self.call("Submit", None, **ids, kept_state=kept_state, reply=payload)

@@ -1,3 +1,4 @@
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,18 +17,18 @@ def _label_statistics(labels: Iterable[object]) -> dict[str, Any]:
     return {"rows": len(plain), "labels": {"strings": len(plain), "values": sorted(counts.items())}}
 
 
-def _normalize_column_name(name: str) -> str:
-    return " ".join(name.split()).lower()
+def normalize_column_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split()).lower()
 
 
 def scaled(schema: dict[str, Any], columns: Sequence[str], features: ArrayLike) -> np.ndarray:
     """A table of numbers as the run's model takes it: in the schema's order and scale, with NaN filled and flagged."""
-    given = dict(zip(map(_normalize_column_name, columns), np.asarray(features, dtype=np.float64).T, strict=True))
+    given = dict(zip(map(normalize_column_name, columns), np.asarray(features, dtype=np.float64).T, strict=True))
     inputs = []
     for column in schema["columns"]:
         if column["type"] != "number":
             raise CoveyError(f'The run takes "{column["name"]}" as {column["type"]}, and this handles numbers only.')
-        name = _normalize_column_name(column["name"])
+        name = normalize_column_name(column["name"])
         is_absent = column.get("optional") and name not in given
         values = np.full(len(np.asarray(features)), np.nan) if is_absent else given[name]
         limit = column.get("clip", np.inf)

@@ -16,6 +16,22 @@ class Unsupported(CoveyError):
     """The job needs a feature that only the TypeScript client has."""
 
 
+class JobDeclined(CoveyError):
+    """The site's policy does not allow the job. The server is told the reason, which says nothing about the data."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"This site's policy does not allow the job: {reason}.")
+        self.reason = reason
+
+
+class UnknownLabel(CoveyError):
+    """The site has a label that the run lacks. The server is told that, and not the label."""
+
+
+class Refused(_PrintableError):
+    """The site does not answer one assignment, and stays in the run. The server is told why, so quote no data."""
+
+
 class Disconnected(_PrintableError):
     """The connection failed. The client joins again."""
 

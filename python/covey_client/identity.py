@@ -1,15 +1,14 @@
 import base64
 import hashlib
 import json
-import os
 import secrets
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from .errors import CoveyError
+from .storage import write_atomically
 
 
 def base64url(raw: bytes) -> str:
@@ -26,13 +25,7 @@ class Identity:
     def load(cls, state: Path) -> "Identity":
         path = state / "identity.json"
         if not path.exists():
-            state.mkdir(parents=True, exist_ok=True)
-            # A temporary file is readable by its owner only, as a key must be.
-            with tempfile.NamedTemporaryFile("w", dir=state, delete=False) as file:
-                json.dump({"format": 1, "key": secrets.token_hex(32)}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(file.name, path)
+            write_atomically(path, json.dumps({"format": 1, "key": secrets.token_hex(32)}).encode())
         try:
             stored = json.loads(path.read_text())
             if stored["format"] == 1 and len(bytes.fromhex(stored["key"])) == 32:

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from .errors import Refused
+
 _SCORE_BINS = 4096
 _LOG_ODDS_SCALE = 0.5
 _MAX_LOG_ODDS = 64
 _MAX_CONFUSION_CLASSES = 64
 _CALIBRATION_BINS = 10
 _DEFAULT_THRESHOLD = 0.5
+
+_SCORE_FIELDS = "accuracy squared loss examples scored macroF1 auc rmse withMacroF1 withAuc withRmse".split()
+_TOTAL_FIELDS = ["summed", "correctRows", "lossSum"]
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -74,7 +79,37 @@ def sum_rows(logits: np.ndarray, labels: np.ndarray, classes: list[str], job: di
         "lossSum": float(-log_probabilities[np.arange(rows), labels].sum()),
         **{name: _to_sparse(values) for name, values in counts.items()},
     }
-    # Over so few rows, these sums would give away each row's score.
-    if rows < job["data"]["minCount"]:
+    # Over so few rows, these sums would give away each row's score, unless a secure sum hides them.
+    if rows < job["data"]["minCount"] and "secureAggregation" not in job["privacy"]:
         return fields
     return {**fields, "brierSum": float(brier_sum), **{name: _to_sparse(values) for name, values in sensitive.items()}}
+
+
+def _list_sum_lengths(class_count: int) -> dict[str, int]:
+    lengths = dict.fromkeys(("labelCounts", "predictionCounts", "correctCounts"), class_count)
+    if class_count <= _MAX_CONFUSION_CLASSES:
+        lengths["confusion"] = class_count**2
+    if class_count == 2:
+        lengths |= {"thresholdCounts": 4, "negativeScores": _SCORE_BINS, "positiveScores": _SCORE_BINS}
+    return lengths | dict.fromkeys(
+        ("calibrationRows", "calibrationHits", "calibrationProbabilities"), _CALIBRATION_BINS
+    )
+
+
+def to_dense_scores(task: str, values: dict[str, Any], class_count: int) -> dict[str, Any]:
+    """A classifier's scores as a secure sum needs them: with every field and every entry, in the server's order."""
+    # The server cannot check a masked value.
+    if not 0 <= values["accuracy"] <= 1:
+        raise Refused('"accuracy" is outside 0..1')
+    if values["examples"] < 0:
+        raise Refused('"examples" is below 0')
+    dense = {name: values.get(name, 0) for name in _SCORE_FIELDS}
+    if task == "evaluate":
+        return dense
+    dense |= {name: values.get(name, 0) for name in _TOTAL_FIELDS}
+    for name, length in _list_sum_lengths(class_count).items():
+        entries = np.zeros(length)
+        if sparse := values.get(name):
+            entries[sparse["indices"]] = sparse["values"]
+        dense[name] = {"values": entries}
+    return dense | {"brierSum": values.get("brierSum", 0)}

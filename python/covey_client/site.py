@@ -14,16 +14,28 @@ from typing import Any
 
 from safetensors.numpy import load
 
-from . import tree
 from .arrays import Weights
 from .channel import UntrustedServer
 from .connection import PROTOCOL_VERSION, Connection
 from .data import Data
-from .errors import CoveyError, Disconnected, NotFound, ProxyCredentialsError, TimedOut, Unsupported
+from .errors import (
+    CoveyError,
+    Disconnected,
+    JobDeclined,
+    NotFound,
+    ProxyCredentialsError,
+    Refused,
+    TimedOut,
+    UnknownLabel,
+    Unsupported,
+)
 from .external import ExternalLearner
 from .identity import Identity
-from .invitation import parse
+from .invitation import Invitation, parse
+from .participant import Participant
+from .policy import Policy
 from .printable import printable
+from .storage import lock_folder
 from .tasks import METHOD_VERSIONS, BuiltInLearner, Evaluated, Learner, Score, Task, Trained
 
 
@@ -47,6 +59,7 @@ class _EventStream:
         self._connection = connection
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.withdrawn: set[str] = set()
+        self.start_ids: list[str] = []
         self.closed = threading.Event()
         threading.Thread(target=self._read, args=(request,), daemon=True).start()
 
@@ -60,6 +73,7 @@ class _EventStream:
         try:
             for event in self._connection.stream("Join", **request):
                 if event.HasField("welcome"):
+                    self.start_ids = list(event.welcome.start_ids)
                     threading.Thread(target=self._send_heartbeats, args=(event.welcome,), daemon=True).start()
                 elif event.HasField("withdrawal"):
                     self.withdrawn.add(event.withdrawal.assignment_id)
@@ -80,41 +94,56 @@ class _EventStream:
             self._connection.close()
 
 
-class _Site:
-    """A site's part in a job. It keeps the last reply and any partial download across reconnections."""
+def _explain_decline(error: CoveyError) -> str:
+    """What the server's operator is told, which must quote no data."""
+    if isinstance(error, JobDeclined):
+        return f"its policy does not allow it: {error.reason}"
+    return "its data has a label that the run lacks" if isinstance(error, UnknownLabel) else str(error)
 
-    def __init__(self, learner: Learner) -> None:
+
+class _Site:
+    """A site's part in a job. It keeps its participant and any partial download across reconnections."""
+
+    def __init__(self, learner: Learner, policy: Policy, state: Path) -> None:
         self._learner = learner
-        self._reply_assignment_id = ""
-        self._reply = b""
+        self._policy = policy
+        self._state = state
+        self._participants: dict[tuple[str, str, str], Participant] = {}
         self._download_digest = ""
         self._downloaded = bytearray()
 
     def take_part(self, connection: Connection, name: str, offer: Any) -> Weights | None:
-        job = json.loads(offer.job_json)
         try:
-            self._learner.check(job)
-        except Unsupported as error:
-            with contextlib.suppress(Disconnected):
-                connection.call("Decline", run_id=offer.run_id, reason=str(error))
+            key = (name, offer.run_id, offer.job_json)
+            if key not in self._participants:
+                self._participants = {key: Participant(offer, name, self._learner, self._policy, self._state)}
+            return self._follow_run(connection, name, offer.run_id, self._participants[key])
+        except (Unsupported, JobDeclined, UnknownLabel) as error:
+            with contextlib.suppress(Disconnected, CoveyError):
+                connection.call("Decline", run_id=offer.run_id, client_id=name, reason=_explain_decline(error))
             raise
+
+    def _follow_run(self, connection: Connection, name: str, run_id: str, participant: Participant) -> Weights | None:
         request: dict[str, object] = {
             "protocol_version": PROTOCOL_VERSION,
-            "run_id": offer.run_id,
-            "method_version": METHOD_VERSIONS.get(job["method"]["name"], 0),
+            "run_id": run_id,
+            "method_version": METHOD_VERSIONS.get(participant.job["method"]["name"], 0),
             "client_ids": [name],
             "pools_scores": True,
-            "description_json": json.dumps(self._learner.description),
+            "description_json": participant.describe(),
         }
         events = _EventStream(connection, request)
-        schema = {}
+        # A server that has restarted may have no schema yet.
+        participant.schema = None
         try:
             while not (event := events.next()).HasField("end"):
                 if event.HasField("data_schema"):
-                    schema = json.loads(event.data_schema.json)
+                    participant.accept_schema(json.loads(event.data_schema.json))
+                elif event.HasField("settlement"):
+                    participant.settle(event.settlement, events.start_ids)
                 elif event.HasField("assignment") and event.assignment.id not in events.withdrawn:
                     with contextlib.suppress(NotFound):
-                        self._run_assignment(connection, event.assignment, job, schema)
+                        self._run_assignment(connection, participant, event.assignment)
             if event.end.failure:
                 raise CoveyError(f"The run failed on the server. {event.end.failure}")
             # The server exits once it has announced the end, so a failed download is not retried.
@@ -131,14 +160,14 @@ class _Site:
             self._downloaded = bytearray()
         return connection.fetch(payload, self._downloaded)
 
-    def _run_assignment(
-        self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]
-    ) -> None:
-        if self._reply_assignment_id != assignment.id:
-            request = tree.decode(self._fetch(connection, assignment.request))
-            self._reply = tree.encode(self._learner.answer(assignment.task, request, assignment.round, job, schema))
-            self._reply_assignment_id = assignment.id
-        if reason := connection.deliver(assignment, self._reply).reason:
+    def _run_assignment(self, connection: Connection, participant: Participant, assignment: Any) -> None:
+        try:
+            answer = participant.answer(assignment, lambda: self._fetch(connection, assignment.request))
+        except Refused as refusal:
+            log.warning("The site has no reply to %s in round %d: %s", assignment.task, assignment.round, refusal)
+            connection.refuse(assignment, str(refusal))
+            return
+        if reason := connection.deliver(assignment, answer.reply, answer.kept_state).reason:
             log.warning("Round %d refused the reply to %s: %s", assignment.round, assignment.task, reason)
 
 
@@ -157,21 +186,30 @@ def join(
     evaluate: Callable[[Task], Evaluated | Score] | None = None,
     state: str | os.PathLike[str],
     name: str | None = None,
+    policy: str | os.PathLike[str] | Mapping[str, Any] | None = None,
 ) -> Weights | None:
     """Takes part in one job, through any loss of the connection. Returns its final weights, if they can be had.
 
     For `model: external`, give `weights`, such as a `state_dict()`. For a model that Covey knows, give `data`.
-    `state` is a folder for the site's key. `train` and `evaluate` run on the calling thread, and what they raise
-    passes through.
+    `state` is a folder for the site's key, its privacy ledger and its open rounds. `policy` is the path of a policy
+    file, or its keys. `train` and `evaluate` run on the calling thread, and what they raise passes through.
     """
+    learner: Learner
     if weights is not None and data is None:
-        site = _Site(ExternalLearner(weights, train, evaluate))
+        learner = ExternalLearner(weights, train, evaluate)
     elif data is not None and weights is None:
-        site = _Site(BuiltInLearner(data, train, evaluate))
+        learner = BuiltInLearner(data, train, evaluate)
     else:
         raise CoveyError('Give either `weights`, for "model: external", or `data`, for a model that Covey knows.')
     endpoint = parse(invitation)
-    identity = Identity.load(Path(state))
+    site_policy = Policy({} if policy is None else policy)
+    site_policy.check_data(learner.description)
+    folder = Path(state).absolute()
+    with lock_folder(folder):
+        return _stay_connected(_Site(learner, site_policy, folder), endpoint, Identity.load(folder), name)
+
+
+def _stay_connected(site: _Site, endpoint: Invitation, identity: Identity, name: str | None) -> Weights | None:
     failures = 0
     ever_reached = False
     while True:

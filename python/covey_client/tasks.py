@@ -111,16 +111,13 @@ class Learner(Protocol):
 
 
 def check_supported(job: dict[str, Any]) -> None:
-    method, privacy, compression = job["method"]["name"], job["privacy"], job["compression"]["name"]
+    method = job["method"]["name"]
     data, described_tasks = job["data"], ("regression", "multilabel", "segmentation")
     # The method of an external model runs on the server alone.
     has_method = method in METHOD_VERSIONS or job["model"]["name"] == "external"
     needs = {
         f'the method "{method}" (it has {", ".join(METHOD_VERSIONS)})': not has_method,
         "exploration among clients": "explore" in job["method"],
-        "secure aggregation": "secureAggregation" in privacy,
-        "differential privacy": "dp" in privacy,
-        f'"{compression}" compression': compression != "none",
         "frozen tensors": "freeze" in job["train"],
         "validation rows": "validationFraction" in data,
         f'the task "{data["task"]}"': data["task"] not in ("auto", "classification", *described_tasks),

@@ -33,12 +33,21 @@ def encode(tree: object) -> bytes:
     return save(tensors, {"covey": FORMAT, "tree": skeleton})
 
 
-def decode(payload: bytes) -> Any:
+def _read_skeleton(payload: bytes) -> str:
     header = json.loads(payload[8 : 8 + int.from_bytes(payload[:8], "little")])
     metadata = header.get("__metadata__", {})
     if metadata.get("covey") != FORMAT:
         raise CoveyError(f"A payload has format {metadata.get('covey')}, and this package reads {FORMAT}. Upgrade it.")
+    return str(metadata["tree"])
+
+
+def decode(payload: bytes) -> Any:
+    skeleton = _read_skeleton(payload)
     tensors = load(payload)
-    return json.loads(
-        metadata["tree"], object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item
-    )
+    return json.loads(skeleton, object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item)
+
+
+def read_roles(payload: bytes, field: str) -> dict[str, str]:
+    """The role of each tensor of a field, such as "trainable" or "statistic", in the order of the model."""
+    placeholders = json.loads(_read_skeleton(payload))[field]
+    return {name: placeholder.get("role", "trainable") for name, placeholder in placeholders.items()}

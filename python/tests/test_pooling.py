@@ -5,7 +5,7 @@ import pytest
 from covey_client import CoveyError, Score, Task, Trained
 from covey_client.tasks import answer
 
-JOB = {"evaluate": {}, "data": {"minCount": 5}}
+JOB = {"evaluate": {}, "privacy": {}, "data": {"minCount": 5}}
 
 
 def reply_to(name: str, score: Score) -> dict[str, Any]:

@@ -83,9 +83,6 @@ JOB = {
     [
         ({"method": {"name": "scaffold"}}, "scaffold"),
         ({"method": {"name": "fedavg", "explore": {}}}, "exploration"),
-        ({"privacy": {"secureAggregation": {}}}, "secure aggregation"),
-        ({"privacy": {"dp": {}}}, "differential privacy"),
-        ({"compression": {"name": "int8"}}, "int8"),
         ({"data": {"task": "regression"}}, "regression"),
         ({"data": {"task": "multilabel"}}, "several labels"),
         ({"data": {"task": "segmentation"}}, "segmentation"),

@@ -5,7 +5,6 @@ import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { ensureTorchPython } from '../../bench/python.js';
 import { packagePath } from '../../shared/node/files.js';
 import { testAuthority } from '../support/browser.js';
 import { covey, start } from '../support/cli.js';
@@ -13,6 +12,7 @@ import { serve } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { hasNamespaces, host } from '../support/namespaces.js';
 import { httpProxy, NO_PROXY_SETTINGS } from '../support/proxy.js';
+import { ensureClientPython } from '../support/python.js';
 
 const PROXY_URL = 'http://ann:p%40ss@10.88.0.1:3128';
 
@@ -88,7 +88,7 @@ data = Data.table(["grams", "acid", "noise"], [[90, 1, 0], [60, 2, 1]], ["apple"
 print(len(join(sys.argv[1], data=data, train=lambda task: Trained(task.weights, rows=2, loss=0), state=sys.argv[2])))`;
 
 async function runPythonSite(invitation, { inside = [], env }) {
-  const python = ensureTorchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
+  const python = ensureClientPython();
   const [program, ...args] = [...inside, python, '-B', '-c', PYTHON_SITE, invitation, scratch()];
   const child = spawn(program, args, {
     env: { ...process.env, ...NO_PROXY_SETTINGS, PYTHONPATH: packagePath('python'), ...env },

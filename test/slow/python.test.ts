@@ -1,11 +1,7 @@
-import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { gunzipSync } from 'node:zlib';
-import { expect, onTestFinished, test } from 'vitest';
-import { ensureTorchPython } from '../../bench/python.js';
-import { callAdmin } from '../../server/access/admin-client.js';
+import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 import { testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';
@@ -13,20 +9,9 @@ import { serve, tableOf } from '../support/federation.js';
 import { idxFile, scratch } from '../support/files.js';
 import { ORACLE, toCsv, writeIdentityModel } from '../support/known-outputs.js';
 import { proxy } from '../support/proxy.js';
+import { ensureClientPython, invite, run } from '../support/python.js';
 
-const python = ensureTorchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
-
-function run(program, args, { env, ...options } = {}) {
-  const running = promisify(execFile)(program, args, {
-    ...options,
-    env: { ...process.env, PYTHONPATH: packagePath('python'), PYTHONDONTWRITEBYTECODE: '1', ...env },
-  });
-  onTestFinished(() => running.child.kill('SIGKILL'));
-  return running;
-}
-
-const invite = async ({ out }, terms) =>
-  (await callAdmin(out, 'Invite', { uses: 1, validSeconds: 600, ...terms })).invitation;
+const python = ensureClientPython();
 
 test("the package's own tests pass", async () => {
   expect((await run(python, ['-m', 'pytest', '-q', '-p', 'no:cacheprovider', packagePath('python')])).stdout).toMatch(
@@ -108,12 +93,10 @@ test("a site moves a model of many chunks under an authority's certificate, and 
   expect(await adder(vouched, { SSL_CERT_FILE: tls.ca })).toBe('3');
   expect(await adder(vouched, { SSL_CERT_FILE: tls.ca })).toContain('already been used');
 
-  const secure = await serve({ clients: { count: 3 }, privacy: { secureAggregation: true } });
-  expect(await adder(await invite(secure, { address: server.address }))).toContain('another fingerprint');
-  expect(await adder(await invite(secure))).toBe('Unsupported the Python client does not support secure aggregation');
-  expect(secure.matching({ event: 'declined' })).toMatchObject([
-    { reason: expect.stringContaining('secure aggregation') },
-  ]);
+  const other = await serve({ method: 'scaffold', clients: { count: 3 } });
+  expect(await adder(await invite(other, { address: server.address }))).toContain('another fingerprint');
+  expect(await adder(await invite(other))).toMatch(/^Unsupported the Python client does not support .*"scaffold"/);
+  expect(other.matching({ event: 'declined' })).toMatchObject([{ reason: expect.stringContaining('scaffold') }]);
 });
 
 /** A site whose logits and labels are the columns of rows.csv. */

@@ -1,0 +1,1 @@
+"""The client's half of secure aggregation, as docs/protocol.md describes it."""
