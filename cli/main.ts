@@ -334,6 +334,14 @@ program
   .action(lazyAction(() => import('./commands/status.js')));
 
 program
+  .command('report')
+  .description('put another run beside a run in its report.html, to see what federating or a setting changed')
+  .argument('<dir>', 'the folder of a run that has ended')
+  .requiredOption('--baseline <dir>', 'the folder of the run to compare it with, such as one of the method local')
+  .addOption(jsonFlag())
+  .action(lazyAction(() => import('./commands/report.js')));
+
+program
   .command('methods')
   .description('list the methods')
   .addOption(pluginFlag())

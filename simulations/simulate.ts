@@ -176,8 +176,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
         address: isWildcard(boundAddress) ? { ...boundAddress, host: hostname() } : boundAddress,
         trust: server.trust,
       };
-      const warn = (message: string) =>
-        onEvent?.({ event: 'warning', round: (server.run.last?.round ?? 0) + 1, message });
+      const warn = (message: string) => server.run.warn(message);
       const { model } = server.run.inputs.buildMethod(server.run.schema as Domain['schema']).instance;
       for (const message of getJobAdapter(job).listDataWarnings?.(whole.train, model) ?? []) warn(message);
       const launch: LaunchOptions = {

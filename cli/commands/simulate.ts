@@ -5,6 +5,7 @@ import { formatRoundCount } from '../../federation/schedule.js';
 import { chooseRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
+import { addBaselineToReport } from '../../server/report/baseline.js';
 import { describeKeptRound } from '../../server/run/best-round.js';
 import { isRunFolder } from '../../server/storage/run-folder.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
@@ -98,14 +99,16 @@ export async function run(output: Output, path: string | undefined, flags: Simul
       const { name } = baseline.method;
       // Unless it stops early, a baseline needs only its last round's scores.
       const every = baseline.train.earlyStopping ? baseline.evaluate.every : Number.MAX_SAFE_INTEGER;
+      const folder = join(out, 'baselines', name);
       results.push(
         await runSimulation(
           { ...writtenBaseline, evaluate: { ...baseline.evaluate, every } },
           name,
-          join(out, 'baselines', name),
+          folder,
           new RoundProgress(output.forSideRun(), `${name}: `),
         ),
       );
+      await addBaselineToReport(out, folder);
     }
 
     const baselineMetrics = BASELINE_METRICS.map((name) => [

@@ -6,7 +6,7 @@ import type { DataSchema } from '../schema.js';
 import { normalizeLabel } from '../tables/cells.js';
 import { estimateFraction, toIntervalMetrics } from './intervals.js';
 import type { EncodedLabels } from './objective.js';
-import { buildExactHistogram, computeAreas, findScoreBin, SCORE_BINS } from './score-histogram.js';
+import { buildExactHistogram, computeAreas, findScoreBin, SCORE_BINS, traceRocCurve } from './score-histogram.js';
 import {
   type BinaryOptions,
   createZeroSums,
@@ -135,6 +135,7 @@ function scoreSums({ classes, binary }: Scoring, sums: TestSums, totals: TestTot
   })).filter(({ rows }) => rows > 0);
   const gaps = calibration.map(({ rows, predicted, observed }) => rows * Math.abs(predicted - observed));
   const hasConfusion = sums.confusion && sumValues(sums.confusion) > 0;
+  const rocPoints = binary && traceRocCurve({ negatives: sums.negativeScores, positives: sums.positiveScores });
   const getConfusionRow = (label: number) =>
     Array.from(sums.confusion.subarray(label * classes.length, (label + 1) * classes.length));
   return {
@@ -149,6 +150,7 @@ function scoreSums({ classes, binary }: Scoring, sums: TestSums, totals: TestTot
     tables: {
       ...(hasConfusion && { confusion: { classes, counts: range(classes.length).map(getConfusionRow) } }),
       ...(calibratedRows > 0 && { calibration }),
+      ...(binary && rocPoints && { roc: { positive: classes[binary.positive], points: rocPoints } }),
     },
   };
 }

@@ -1,5 +1,5 @@
 import { estimateFromVariance, toIntervalMetrics, varianceOfMean } from './intervals.js';
-import { sumValues } from './test-sums.js';
+import { type RocPoint, sumValues } from './test-sums.js';
 
 // The Python client bins in the same way, so these numbers are part of the protocol.
 export const SCORE_BINS = 4096;
@@ -57,6 +57,31 @@ function computeAveragePrecision({ negatives, positives }: ScoreHistogram): numb
     if (positives[bin] > 0) sum += (positives[bin] * truePositives) / (truePositives + falsePositives);
   }
   return falsePositives > 0 ? sum / truePositives : Number.NaN;
+}
+
+/** Points of a ROC curve are this far apart along it, so it has at most about 80. */
+const ROC_STEP = 0.025;
+
+/** The ROC curve, thinned since every round stores one. Nothing, unless both classes occur. */
+export function traceRocCurve({ negatives, positives }: ScoreHistogram): RocPoint[] | undefined {
+  const negativeRows = sumValues(negatives);
+  const positiveRows = sumValues(positives);
+  if (negativeRows === 0 || positiveRows === 0) return undefined;
+  const corners: RocPoint[] = [[0, 0]];
+  let falsePositives = 0;
+  let truePositives = 0;
+  for (let bin = positives.length - 1; bin >= 0; bin--) {
+    if (negatives[bin] + positives[bin] === 0) continue;
+    falsePositives += negatives[bin];
+    truePositives += positives[bin];
+    corners.push([falsePositives / negativeRows, truePositives / positiveRows]);
+  }
+  // The last corner in each stretch of the curve is kept, so a long straight piece begins where it should.
+  const findStretch = ([x, y]: RocPoint) => Math.ceil((x + y) / ROC_STEP);
+  const round = (rate: number) => Math.round(rate * 1e4) / 1e4;
+  return corners
+    .filter((corner, i) => i === corners.length - 1 || findStretch(corner) < findStretch(corners[i + 1]))
+    .map(([x, y]) => [round(x), round(y)]);
 }
 
 /** The area under the ROC curve with DeLong's interval, and that under the precision-recall curve. Both need both classes. */

@@ -28,12 +28,16 @@ export function refuseBinaryOptions(options: BinaryOptions, reason: string): voi
   if (key) throw new SettingError(['evaluate', key], `it needs two classes, and ${reason}.`);
 }
 
+export type RocPoint = readonly [falsePositiveRate: number, truePositiveRate: number];
+
 /** The results of an evaluation that are more than one number each. */
 export interface ScoreTables {
   /** `counts[i][j]` rows have the label `classes[i]`, and were predicted as `classes[j]`. */
   readonly confusion?: { readonly classes: readonly string[]; readonly counts: readonly (readonly number[])[] };
   /** For each tenth of the probabilities that has rows: their mean probability, and the fraction that came true. */
   readonly calibration?: readonly { readonly rows: number; readonly predicted: number; readonly observed: number }[];
+  /** Of two classes: some points of the ROC curve, from (0, 0) to (1, 1). */
+  readonly roc?: { readonly positive: string; readonly points: readonly RocPoint[] };
 }
 
 export interface TestScores {

@@ -1,12 +1,11 @@
 import { appendFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasSecretCohorts } from '../../federation/job.js';
-import type { RoundSummary, RunReport } from '../../federation/report.js';
-import { packagePath, writeAtomically } from '../../shared/node/files.js';
+import type { RoundSummary } from '../../federation/report.js';
+import { writeAtomically } from '../../shared/node/files.js';
+import { buildFinalReport, type RunEnding } from '../report/build-report.js';
+import { writeReportFile } from '../report/report-file.js';
 import type { Run } from '../run/run.js';
-import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
-import { buildReport } from './run-report.js';
+import { METRICS_FILE } from '../storage/run-folder.js';
 
 const formatMetricsLine = ({
   round,
@@ -28,36 +27,6 @@ export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>
 export const appendMetrics = (out: string, round: RoundSummary) =>
   appendFileSync(join(out, METRICS_FILE), formatMetricsLine(round));
 
-/** A report gets passed around, and differential privacy rests on nobody's knowing who was drawn. */
-const withoutCohorts = (report: RunReport): RunReport => ({
-  ...report,
-  timeline: undefined,
-  refusals: undefined,
-  history: report.history.map((round) => ({ ...round, refusals: undefined })),
-});
-
-/** A round's count of clients, its bytes and its time each give away how many were drawn. */
-const withoutCohortSizes = (report: RunReport): RunReport => ({
-  ...report,
-  totals: undefined,
-  history: report.history.map(({ round, metrics }) => ({ round, metrics, clientMetrics: {} })),
-});
-
-/** Writes report.html, which needs no other file, and returns its path. */
-export async function writeReport(run: Run, ending: { state: string; note?: string }): Promise<string> {
-  let report = await buildReport(run, ending);
-  if (report.dp) report = withoutCohorts(report);
-  // The reason for a failure may name and count the round's clients.
-  const note = ending.state === 'failed' ? 'The server has the reason.' : ending.note;
-  if (hasSecretCohorts(run.job)) report = withoutCohortSizes({ ...report, note });
-  // Escaping "<" keeps any text in the report from ending its script element.
-  const json = JSON.stringify(report).replaceAll('<', '\\u003c');
-  const path = join(run.folder.path, REPORT_FILE);
-  const template = await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8');
-  await writeAtomically(
-    path,
-    template.replace('"REPORT"', () => json),
-    { durable: false },
-  );
-  return path;
-}
+/** Writes report.html, and returns its path. */
+export const writeReport = async (run: Run, ending: RunEnding) =>
+  writeReportFile(run.folder.path, await buildFinalReport(run, ending));

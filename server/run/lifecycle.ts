@@ -1,5 +1,6 @@
 import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import type { DataSchema } from '../../datasets/schema.js';
+import { describeModel } from '../../domains/classification/predictors.js';
 import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../../jobs/build-model-files.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import type { BackendInfo } from '../../kernels/backend.js';
@@ -11,6 +12,7 @@ import { TensorHash } from '../../shared/node/hash.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { callEvery } from '../clock.js';
 import type { RoundSummary } from '../events.js';
+import { JobCancelledError } from '../jobs/job-status.js';
 import { rewriteMetrics, writeReport } from '../monitoring/output-files.js';
 import { writeStatistics } from '../storage/statistics-file.js';
 import { getKeptRound, type LeaderTerm, type RunMember } from '../storage/store-interfaces.js';
@@ -74,7 +76,7 @@ export async function startRun(run: Run, disposers: DisposerStack, term?: Leader
     await writeStatistics(folder.path, summarizeData(simulation.pooled, run.schema as DataSchema));
   await rewriteMetrics(folder.path, await folder.store.history());
 
-  const finished = runToCompletion(run);
+  const finished = runToCompletion(run, term);
   const ended = finished.catch(() => {});
   const closeRequested = new AbortController();
   let closed: Promise<void> | undefined;
@@ -105,13 +107,17 @@ export async function startRun(run: Run, disposers: DisposerStack, term?: Leader
   };
 }
 
-async function runToCompletion(run: Run): Promise<FinishedRun> {
+async function runToCompletion(run: Run, term: LeaderTerm | undefined): Promise<FinishedRun> {
   try {
     return await finishRun(run, await runRounds(run));
   } catch (error) {
-    if (run.signal.reason instanceof ServerStoppedError) throw run.signal.reason;
-    await recordFailure(run, getErrorMessage(error));
-    throw error;
+    if (!(run.signal.reason instanceof ServerStoppedError)) {
+      await recordFailure(run, getErrorMessage(error));
+      throw error;
+    }
+    // Once its term is over, the run is another server's to report on.
+    if (run.last && !term?.signal.aborted) await writeReport(run, { state: 'interrupted' }).catch(() => {});
+    throw run.signal.reason;
   }
 }
 
@@ -128,7 +134,8 @@ async function finishRun(run: Run, { instance, state, checkpoint, endedEarly }: 
   const kept = getKeptRound(checkpoint);
   await folder.blobs.keepOnly([checkpoint.stateDigest, kept.stateDigest, ...Object.values(entries)]);
   const note = [endedEarly, describeKeptRound(run.job, checkpoint)].filter(Boolean).join(' ') || undefined;
-  const reportPath = await writeReport(run, { state: 'finished', note });
+  const modelTables = describeModel(instance.model, model);
+  const reportPath = await writeReport(run, { state: 'finished', note, modelTables });
   run.announceEnd({ model: model && run.spool.offer([encodeModel({ weights: model }, instance)]) });
   const modelSha256 = new TensorHash()
     .add(model ?? {})
@@ -152,7 +159,8 @@ async function finishRun(run: Run, { instance, state, checkpoint, endedEarly }: 
 
 /** Errors in writing are ignored, so that the cause reaches the caller and the clients even if the disk is what failed. */
 async function recordFailure(run: Run, failure: string): Promise<void> {
-  await run.folder.store.saveRun({ ...run.record, failure }).catch(() => {});
-  await writeReport(run, { state: 'failed', note: failure }).catch(() => {});
+  const isCancelled = run.signal.reason instanceof JobCancelledError;
+  await run.folder.store.saveRun({ ...run.record, failure, ...(isCancelled && { isCancelled }) }).catch(() => {});
+  await writeReport(run, isCancelled ? { state: 'cancelled' } : { state: 'failed', note: failure }).catch(() => {});
   run.announceEnd({ failure });
 }

@@ -165,7 +165,7 @@ async function runRound(run: Run, context: RoundContext, roundNumber: number, st
   return stateBytes;
 }
 
-/** What a round changes in its members' records: their private states, the data that they trained on, and who is away. */
+/** What a round changes in its members' records: their private states, what they contributed, and who is away. */
 function listMemberChanges(
   run: Run,
   round: Round,
@@ -182,7 +182,8 @@ function listMemberChanges(
   for (const client of round.contributors ?? []) {
     const data = dataAtDraw.get(client) ?? run.reports.getDeclaredData(client);
     const stored = run.roster.members.get(client);
-    if (data !== stored?.data || stored?.absentSinceRound) change(client, { data, absentSinceRound: undefined });
+    const contributions = (changes.get(client)?.contributions ?? stored?.contributions ?? 0) + 1;
+    change(client, { data, contributions, absentSinceRound: undefined });
   }
   return changes;
 }

@@ -30,6 +30,7 @@ import type { RunInputs, SimulationInputs } from './inputs.js';
 import { LatestModel } from './latest-model.js';
 import { SiteLayouts } from './site-layouts.js';
 import { describeWait, WaitStatus } from './wait-status.js';
+import { WarningLog } from './warning-log.js';
 
 /** What storage held of the run when this server opened it. */
 export interface StoredProgress {
@@ -85,6 +86,7 @@ export class Run {
   readonly declinedSites: DeclinedSites;
   readonly siteLayouts: SiteLayouts;
   readonly waitStatus = new WaitStatus();
+  readonly warnings: WarningLog;
   readonly latestModel = new LatestModel(this);
   readonly relayLinks: RelayLinks;
   readonly spool: PayloadSpool;
@@ -113,7 +115,11 @@ export class Run {
     this.folder = folder;
     this.engine = engine;
     this.clock = clock;
-    this.emit = emit;
+    this.warnings = new WarningLog(stored.checkpoint?.warnings);
+    this.emit = (event) => {
+      if (event.event === 'warning') this.warnings.add(event);
+      emit(event);
+    };
     this.openedAtMs = clock.nowMs();
     this.schedule = settings.simulation ? {} : (this.job.schedule ?? {});
     const deadlineSeconds =
@@ -122,7 +128,7 @@ export class Run {
     const { graceSeconds } = this.schedule;
     this.graceMs = graceSeconds === undefined ? DEFAULT_GRACE_HEARTBEATS * settings.heartbeatMs : 1000 * graceSeconds;
 
-    this.roster = new ClientRoster(stored.members, clock, emit);
+    this.roster = new ClientRoster(stored.members, clock, this.emit);
     this.reports = new ClientReports(this.roster, (message) => this.warn(message));
     this.declinedSites = new DeclinedSites(clock);
     this.siteLayouts = new SiteLayouts(this.roster, resolveCohortRules(this.job).count);
@@ -130,7 +136,7 @@ export class Run {
     this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
     this.timeline = new TimelineRecorder(clock);
     this.receiver = new ReplyReceiver(this.spool, this.timeline);
-    this.progress = new ClientProgress(this.receiver, emit);
+    this.progress = new ClientProgress(this.receiver, this.emit);
 
     this.#lastCheckpoint = stored.checkpoint;
     const storedOpeningMs = stored.checkpoint?.openedAtMs;
@@ -263,7 +269,8 @@ export class Run {
   /** Makes a round final in one transaction, tells the clients that were in it, and drops its payloads. */
   async commit(round: RoundCheckpoint, changes: MemberChanges, involvedClients: readonly string[]): Promise<void> {
     const elapsedMs = 1000 * round.seconds;
-    const checkpoint = { ...round, totals: sumTotals([this.totals, round]), openedAtMs: Date.now() - elapsedMs };
+    const totals = sumTotals([this.totals, round]);
+    const checkpoint = { ...round, totals, openedAtMs: Date.now() - elapsedMs, warnings: this.warnings.snapshot };
     this.#lastOpenedAtMs = this.clock.nowMs() - elapsedMs;
     await this.roster.commit(changes, (changed) => this.folder.store.commit(checkpoint, changed));
     this.#lastCheckpoint = checkpoint;

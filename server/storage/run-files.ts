@@ -8,6 +8,7 @@ export const DATABASE_FILE = 'run.sqlite';
 /** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
 export const SHARED_MARKER_FILE = 'run.shared';
 export const METRICS_FILE = 'metrics.jsonl';
+export const REPORT_FILE = 'report.html';
 /** What a run writes only after it has committed a round. */
 export const RESULT_FILES = [CHECKPOINT_FILES.weights, CHECKPOINT_FILES.adapterWeights, METRICS_FILE];
 

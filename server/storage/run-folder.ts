@@ -8,12 +8,11 @@ import { getFileSize, writeAtomically, writeFiles } from '../../shared/node/file
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { createFolderBlobStore } from './folder-blob-store.js';
-import { DATABASE_FILE, METRICS_FILE, RESULT_FILES, SHARED_MARKER_FILE } from './run-files.js';
+import { DATABASE_FILE, METRICS_FILE, REPORT_FILE, RESULT_FILES, SHARED_MARKER_FILE } from './run-files.js';
 import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
 import type { RunRecord, RunStorage } from './store-interfaces.js';
 
-export const REPORT_FILE = 'report.html';
 export { METRICS_FILE };
 
 /** What a run writes, and so might overwrite or delete. */
@@ -115,8 +114,8 @@ export const getEngineRecord = ({ backend, engine = RELEASE_SETTINGS }: RunRecor
 });
 
 export interface RunStatus {
-  /** A run that is `interrupted` or `failed` goes on from its last round when its command is repeated. */
-  readonly state: 'running' | 'finished' | 'interrupted' | 'failed';
+  /** A run that is `interrupted`, `failed` or `cancelled` goes on from its last round when its command is repeated. */
+  readonly state: 'running' | 'finished' | 'interrupted' | 'failed' | 'cancelled';
   readonly failure?: string;
   readonly endedEarly?: string;
   readonly method: string;
@@ -148,7 +147,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     let state: RunStatus['state'] = isLocked ? 'running' : 'interrupted';
     const round = history.at(-1)?.round ?? 0;
     if (round >= rounds || run.endedEarly) state = 'finished';
-    if (run.failure) state = 'failed';
+    if (run.failure) state = run.isCancelled ? 'cancelled' : 'failed';
     return {
       state,
       failure: run.failure,

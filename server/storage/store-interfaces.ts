@@ -1,4 +1,5 @@
 import type { Domain } from '../../federation/contract.js';
+import type { RunWarnings } from '../../federation/final-report.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { RoundTimeline, RunTotals } from '../../federation/report.js';
 import type { BackendName } from '../../kernels/backend.js';
@@ -23,6 +24,8 @@ export interface RunRecord {
   readonly date?: string;
   /** Why the run last stopped, if that was a failure. */
   readonly failure?: string;
+  /** Whether that failure was a cancellation. */
+  readonly isCancelled?: boolean;
   /** Why it finished before its last round, if it did. */
   readonly endedEarly?: string;
   /** A random id for each of the latest starts of a server on this run, by which a site can tell a restore from a crash. */
@@ -52,6 +55,8 @@ export interface RunMember {
   readonly keptStateId?: string;
   /** Its data when it last contributed. */
   readonly data?: DeclaredData;
+  /** How many rounds have accepted its reply to their first task. Release 0.1.0 stored none. */
+  readonly contributions?: number;
   /** In a run with no last round, about when it was first found to be away. */
   readonly absentSinceRound?: number;
 }
@@ -93,6 +98,8 @@ export interface RoundCheckpoint extends RoundSummary {
   readonly totals?: RunTotals;
   /** When the round opened, as Unix time. */
   readonly openedAtMs?: number;
+  /** Of all rounds so far. */
+  readonly warnings?: RunWarnings;
 }
 
 /** The round that a run's model and metrics are those of: its best so far under early stopping, and otherwise its last. */
@@ -107,6 +114,7 @@ export const toRoundSummary = ({
   timeline: _timeline,
   totals: _totals,
   openedAtMs: _openedAtMs,
+  warnings: _warnings,
   ...summary
 }: RoundCheckpoint): RoundSummary => summary;
 

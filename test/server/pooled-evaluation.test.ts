@@ -57,6 +57,16 @@ const splitBySite = (known) => Object.fromEntries(SITES.map((site) => [site, toC
 
 const RATIOS_OF_COUNTS = /^(accuracy|balancedAccuracy|macroF1|sensitivity|specificity)/;
 
+/** The trapezoids under the thinned curve must add up to scikit-learn's area. */
+function expectRocCurve(points, auc) {
+  expect([points[0], points.at(-1)]).toEqual([
+    [0, 0],
+    [1, 1],
+  ]);
+  const area = points.slice(1).reduce((sum, [x, y], i) => sum + ((x - points[i][0]) * (y + points[i][1])) / 2, 0);
+  expect(Math.abs(area - auc)).toBeLessThan(0.003);
+}
+
 function expectOracleScores({ metrics, tables }, known, areaTolerance) {
   for (const [name, expected] of Object.entries(known.metrics)) {
     const otherTolerance = /auc/i.test(name) ? areaTolerance : 1e-6;
@@ -65,6 +75,7 @@ function expectOracleScores({ metrics, tables }, known, areaTolerance) {
   expect(metrics.testRows).toBe(known.labels.length);
   expect(tables?.confusion?.counts).toEqual(known.confusion);
   expect(tables?.calibration?.map(({ observed }) => observed)).toEqual(known.observed);
+  if (known.metrics.auc !== undefined) expectRocCurve(tables.roc.points, known.metrics.auc);
 }
 
 describe.each(CASES)("scikit-learn's metrics of $name", (known) => {

@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { callAdmin } from '../../server/access/admin-client.js';
 import { startQueueServer } from '../../server/queue-server.js';
+import { readReportFile } from '../../server/report/report-file.js';
+import { readStatus } from '../../server/storage/run-folder.js';
 import { engineOf } from '../support/engines.js';
 import { recorder, serve } from '../support/federation.js';
 import { startFileSite } from '../support/file-site.js';
@@ -110,5 +112,8 @@ test('the members of an endless job get its last model when it is cancelled', as
   await queue.sees({ event: 'round' });
   await callAdmin(queue.out, 'CancelJob', {});
   const { modelPath } = await site.sees({ event: 'missed-end' });
-  expect(readFileSync(modelPath)).toEqual(readFileSync(join(queue.out, 'jobs', 'job', 'model.safetensors')));
+  const folder = join(queue.out, 'jobs', 'job');
+  expect(readFileSync(modelPath)).toEqual(readFileSync(join(folder, 'model.safetensors')));
+  expect((await readReportFile(folder)).state).toBe('cancelled');
+  expect((await readStatus(folder)).state).toBe('cancelled');
 });
