@@ -52,7 +52,10 @@ export interface PrivacySummary {
 
 /** What the report of one run takes from that of another, to compare the two. */
 export interface Baseline
-  extends Pick<FinalReport, 'name' | 'method' | 'state' | 'round' | 'history' | 'kept' | 'settings' | 'sites'> {
+  extends Pick<
+    FinalReport,
+    'name' | 'method' | 'state' | 'round' | 'history' | 'kept' | 'settings' | 'sites' | 'hasMethodsModel'
+  > {
   /** Why its test rows may not be those of the run, if they may not. */
   readonly mismatch?: string;
 }
@@ -70,6 +73,8 @@ export interface FinalReport extends Pick<RunReport, SharedWithDashboard | Round
   readonly settings: Settings;
   /** Whether every model was scored on one test set, and not on rows that each site holds out. */
   readonly hasSharedTestSet: boolean;
+  /** Whether the method defines the model, as for trees, in place of training the job's `model`. */
+  readonly hasMethodsModel: boolean;
   /** Whether one client held all the data. */
   readonly isPooled: boolean;
   /** Of very many, only some. */

@@ -64,7 +64,7 @@ export interface Headline {
   readonly isMeanOverSites: boolean;
 }
 
-type ScoredRun = Pick<RunReport, 'history' | 'kept'> & HeadlineHints;
+export type ScoredRun = Pick<RunReport, 'history' | 'kept'> & HeadlineHints;
 
 /** Each metric's latest value, or its value in the round that early stopping kept. */
 export const collectLatestMetrics = ({ history, kept }: ScoredRun): Metrics =>

@@ -28,10 +28,10 @@ function findMismatch(report: FinalReport, other: FinalReport): string | undefin
 
 /** A baseline may have run with less privacy, and shows no more of a site than the run's own report may. */
 function toBaseline(report: FinalReport, other: FinalReport): Baseline {
-  const { name, method, state, round, settings } = other;
+  const { name, method, state, round, settings, hasMethodsModel } = other;
   const { history, kept } = redactRounds(other, report.privacy, other.sites);
   return {
-    ...{ name, method, state, round, kept, settings },
+    ...{ name, method, state, round, kept, settings, hasMethodsModel },
     history: history.map(({ round, metrics }) => ({ round, metrics, clientMetrics: {} })),
     sites: other.isPooled ? [] : other.sites.map((site) => redactSite(site, report.privacy)),
     mismatch: findMismatch(report, other),

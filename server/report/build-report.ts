@@ -74,6 +74,7 @@ function listSafeWarnings({ job, inputs, settings }: Run, instance: MethodInstan
 
 export async function buildFinalReport(run: Run, ending: RunEnding): Promise<FinalReport> {
   const { job, settings } = run;
+  const { definition } = run.inputs.resolved;
   const instance = findMethodInstance(run);
   // The fields are named one by one, so that what is added to the dashboard does not get into a report unseen.
   const { runId, name, method, round, rounds, history, kept, tables, totals, refusals, timeline } = await buildReport(
@@ -93,7 +94,8 @@ export async function buildFinalReport(run: Run, ending: RunEnding): Promise<Fin
     preferredMetrics: listPreferredMetrics(job),
     settings: listSettings(job),
     hasSharedTestSet: settings.simulation ? job.evaluate.on !== 'own' : run.inputs.test !== undefined,
-    isPooled: run.inputs.resolved.definition.pooled ?? false,
+    hasMethodsModel: definition.predictor !== undefined,
+    isPooled: definition.pooled ?? false,
     ...listSiteResults(run, upToKept),
     data,
     modelTables: ending.modelTables ?? [],

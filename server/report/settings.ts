@@ -12,7 +12,7 @@ const MAX_VALUE_LENGTH = 1000;
 function flatten(key: string, value: unknown): [string, string][] {
   if (value === undefined) return [];
   const hasParts = isRecord(value) || (Array.isArray(value) && value.some(isRecord));
-  if (hasParts && Object.keys(value).length > 0)
+  if (hasParts)
     return Object.entries(value).flatMap(([name, part]) =>
       DERIVED_KEYS.includes(name) ? [] : flatten(key ? `${key}.${name}` : name, part),
     );

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { findBetterDirection, formatScore, labelMetric } from '../../federation/metrics/descriptions.js';
 import { chooseHeadlineMetric, findHeadline } from '../../federation/metrics/headline.js';
-import { buildCurves } from '../../web/curves.js';
+import { buildCurves } from '../../web/run/curves.js';
 
 const withValues = (names) => Object.fromEntries(names.split(' ').map((name) => [name, 0.5]));
 const toHistory = (...rounds) => rounds.map((metrics, i) => ({ round: i + 1, metrics, clientMetrics: {} }));

@@ -5,7 +5,7 @@ import { nameColumn, Table } from '../components/table.js';
 
 const MAX_ROWS = 50;
 
-export function Refusals({ report }: { readonly report: RunReport }) {
+export function Refusals({ report }: { readonly report: Pick<RunReport, 'round' | 'history' | 'refusals'> }) {
   const rows = [...report.history, { round: report.round + 1, refusals: report.refusals }]
     .flatMap(({ round, refusals = [] }) =>
       refusals.map(({ client, task, reason }) => [String(round), client, task, reason]),

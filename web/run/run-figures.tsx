@@ -1,50 +1,62 @@
+import { formatScore, labelMetric } from '../../federation/metrics/descriptions.js';
+import { collectLatestMetrics, findHeadline, type ScoredRun } from '../../federation/metrics/headline.js';
 import type { RunReport } from '../../federation/report.js';
-import { formatBytes, formatDuration, formatMetric, isHeadlineMetric } from '../../shared/format.js';
+import { formatBytes, formatDuration } from '../../shared/format.js';
 import { Figure, Figures } from '../components/figures.js';
 
+export const formatInterval = (name: string, [low, high]: readonly [number, number]) =>
+  `${formatScore(name, low)} to ${formatScore(name, high)}`;
+
+export function HeadlineFigure({ run }: { readonly run: ScoredRun }) {
+  const headline = findHeadline(run);
+  if (!headline) return null;
+  const { name, value, interval, round, isMeanOverSites } = headline;
+  const facts = [
+    isMeanOverSites && 'mean over sites',
+    `in round ${round}`,
+    interval && `95% interval ${formatInterval(name, interval)}`,
+  ];
+  return (
+    <Figure
+      label={labelMetric(name.replace(/Mean$/, ''))}
+      value={formatScore(name, value)}
+      caption={facts.filter(Boolean).join(', ')}
+    />
+  );
+}
+
+export function EpsilonFigure({ spent, budget, delta }: { spent: number; budget?: number; delta: number }) {
+  const caption = `${budget ? `of ${budget}, ` : ''}at delta ${delta.toExponential()}`;
+  return <Figure label="Epsilon spent" value={spent.toFixed(2)} caption={caption} />;
+}
+
+export function CostFigures({ totals, round }: Pick<RunReport, 'totals' | 'round'>) {
+  if (!totals || round === 0) return null;
+  const { bytesUp, bytesDown, seconds } = totals;
+  return (
+    <>
+      <Figure label="Sent by sites" value={formatBytes(bytesUp)} caption={`${formatBytes(bytesDown)} sent to them`} />
+      <Figure
+        label="Time in rounds"
+        value={formatDuration(seconds)}
+        caption={`${formatDuration(seconds / round)} each`}
+      />
+    </>
+  );
+}
+
 export function RunFigures({ report }: { readonly report: RunReport }) {
-  const { round, history, kept, totals, present, population, dp } = report;
-  const scoredRounds = kept ? [kept] : history;
-  const latest: Record<string, number> = Object.assign({}, ...scoredRounds.map(({ metrics }) => metrics));
-  const headline =
-    Object.keys(latest).find(isHeadlineMetric) ??
-    ['rmse', 'rmseMean', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
-  const isMean = `${headline}Mean` in latest && !('testRows' in latest);
+  const { round, totals, present, population, dp } = report;
   return (
     <Figures>
-      {headline && (
-        <Figure
-          label={headline === 'passAt1' ? 'pass@1' : headline}
-          value={formatMetric(headline, latest[headline])}
-          caption={`${isMean ? 'mean over clients, ' : ''}in round ${scoredRounds.findLast(({ metrics }) => headline in metrics)?.round}`}
-        />
-      )}
+      <HeadlineFigure run={report} />
       <Figure
-        label="clients"
+        label="Sites"
         value={(present ?? population).toLocaleString('en')}
-        caption={present === undefined ? 'took part' : `connected, of ${population.toLocaleString('en')}`}
+        caption={present === undefined ? 'joined' : `connected, of ${population.toLocaleString('en')}`}
       />
-      {totals && (
-        <Figure
-          label="from clients"
-          value={formatBytes(totals.bytesUp)}
-          caption={`${formatBytes(totals.bytesDown)} to them`}
-        />
-      )}
-      {dp && (
-        <Figure
-          label="epsilon"
-          value={(latest.epsilon ?? 0).toFixed(2)}
-          caption={`${dp.epsilon ? `of ${dp.epsilon}, ` : ''}at delta ${dp.delta.toExponential()}`}
-        />
-      )}
-      {totals && (
-        <Figure
-          label="in rounds"
-          value={formatDuration(totals.seconds)}
-          caption={round ? `${formatDuration(totals.seconds / round)} each` : 'none finished'}
-        />
-      )}
+      {dp && <EpsilonFigure spent={collectLatestMetrics(report).epsilon ?? 0} budget={dp.epsilon} delta={dp.delta} />}
+      <CostFigures totals={totals} round={round} />
     </Figures>
   );
 }

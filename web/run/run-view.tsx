@@ -1,8 +1,8 @@
 import type { RunReport } from '../../federation/report.js';
 import { Card } from '../components/card.js';
 import { Chart } from '../components/chart.js';
-import { buildChartData } from './chart-data.js';
 import { Clients } from './clients.js';
+import { buildCurves } from './curves.js';
 import { Heading } from './heading.js';
 import { Refusals } from './refusals.js';
 import { RunFigures } from './run-figures.js';
@@ -15,7 +15,7 @@ export const RunView = ({ report }: { readonly report: RunReport }) => (
     <Heading report={report} />
     <RunFigures report={report} />
     <div class="columns">
-      {buildChartData(report).map((chart) => (
+      {buildCurves(report).map((chart) => (
         <Card key={chart.title} title={chart.title}>
           <Chart chart={chart} />
         </Card>

@@ -7,19 +7,22 @@ import {
   isPercentMetric,
   isUncertaintyMetric,
   labelMetric,
-} from '../federation/metrics/descriptions.js';
-import { findHeadline, type HeadlineHints } from '../federation/metrics/headline.js';
-import type { ReportedRound, RunReport } from '../federation/report.js';
-import { formatBytes, toValidationMetricName } from '../shared/format.js';
+} from '../../federation/metrics/descriptions.js';
+import { findHeadline, type ScoredRun } from '../../federation/metrics/headline.js';
+import type { ReportedRound, RunReport } from '../../federation/report.js';
+import { formatBytes, toValidationMetricName } from '../../shared/format.js';
+import type { ChartData, ChartLine, Point } from '../components/plot.js';
 
-/** One chart. Each line has a value for each round, or `null` for a round that did not report it. */
-export interface ChartData {
-  readonly title: string;
+export interface Curve extends ChartData {
   /** Whether it shows how good the model is, how its training goes, or what the rounds cost. */
   readonly topic: 'score' | 'training' | 'cost';
-  readonly lines: readonly { readonly label: string; readonly values: readonly (number | null)[] }[];
-  readonly fromZero?: boolean;
-  formatValue(value: number): string;
+  /** The metric that another run can be compared on in this chart. */
+  readonly metric?: string;
+}
+
+/** A run to draw beside the main one. */
+export interface ComparedRun extends Pick<RunReport, 'history'> {
+  readonly label: string;
 }
 
 type History = RunReport['history'];
@@ -49,6 +52,8 @@ const SCORE_CHARTS: Readonly<Record<string, Readonly<Record<string, string>>>> =
 const TRAINING_CHARTS = ['reward', 'rewardMargin', 'entropy', 'responseTokens', 'staleness'];
 /** How many charts the metrics of a plugin or an external model get, beside its headline. */
 const MAX_OTHER_CHARTS = 4;
+/** Grey. */
+const COMPARED_COLOUR = 7;
 
 const formatPercent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
 /** Without the zeros that would only widen an axis. */
@@ -56,7 +61,10 @@ const formatTick = (value: number) => formatNumber(value).replace(/(\.\d*[1-9])0
 
 const buildLine = (history: History, label: string, getValue: (round: ReportedRound) => number | undefined) => ({
   label,
-  values: history.map((round) => getValue(round) ?? null),
+  points: history.flatMap((round): Point[] => {
+    const value = getValue(round);
+    return typeof value === 'number' ? [[round.round, value]] : [];
+  }),
 });
 
 const buildMetricLines = (history: History, labels: Readonly<Record<string, string>>) =>
@@ -73,19 +81,20 @@ function labelScoreLines(history: History, name: string): Record<string, string>
   };
 }
 
-function buildScoreChart(history: History, name: string): ChartData {
+function buildScoreChart(history: History, name: string): Curve {
   const companions = Object.hasOwn(SCORE_CHARTS, name) ? SCORE_CHARTS[name] : {};
   const isFraction = isPercentMetric(name) && history.every(({ metrics }) => !(metrics[name] > 1));
   return {
     title: labelMetric(name),
     topic: 'score',
+    metric: name,
     formatValue: isFraction ? formatPercent : formatTick,
     lines: buildMetricLines(history, { ...labelScoreLines(history, name), ...companions }),
   };
 }
 
 /** The headline comes first. A model that reports none of Covey's own scores gets charts of those that it has. */
-function listChartedScores(run: Pick<RunReport, 'history' | 'kept'> & HeadlineHints): string[] {
+function listChartedScores(run: ScoredRun): string[] {
   const reported = [...new Set(run.history.flatMap(({ metrics }) => Object.keys(metrics)))];
   const known = Object.keys(SCORE_CHARTS).filter((name) => reported.includes(name) || reported.includes(`${name}Mean`));
   const companions = known.flatMap((name) => Object.keys(SCORE_CHARTS[name]));
@@ -103,7 +112,7 @@ function listChartedScores(run: Pick<RunReport, 'history' | 'kept'> & HeadlineHi
   return [...new Set([...(headline && hasOwnChart(headline) ? [headline] : []), ...known, ...others])];
 }
 
-function buildTrainingCharts(history: History): ChartData[] {
+function buildTrainingCharts(history: History): Curve[] {
   const sites = [...new Set(history.flatMap(({ clientMetrics }) => Object.keys(clientMetrics)))].sort();
   const siteLines = (name: string) =>
     sites.map((site) => buildLine(history, site, ({ clientMetrics }) => clientMetrics[site]?.[name]));
@@ -113,7 +122,11 @@ function buildTrainingCharts(history: History): ChartData[] {
     lines: sites.length > 0 ? siteLines(name) : buildMetricLines(history, { [totalName]: 'all sites' }),
   });
   const charts = [
-    { title: 'Loss', lines: buildMetricLines(history, { trainLoss: 'training', ...labelScoreLines(history, 'loss') }) },
+    {
+      title: 'Loss',
+      metric: 'loss',
+      lines: buildMetricLines(history, { trainLoss: 'training', ...labelScoreLines(history, 'loss') }),
+    },
     ...TRAINING_CHARTS.map((name) => ({
       title: labelMetric(name),
       lines: buildMetricLines(history, { [name]: name === 'rewardMargin' ? 'test' : 'training' }),
@@ -125,7 +138,7 @@ function buildTrainingCharts(history: History): ChartData[] {
   return charts.map((chart) => ({ topic: 'training', formatValue: formatTick, ...chart }));
 }
 
-function buildCostCharts(history: History): ChartData[] {
+function buildCostCharts(history: History): Curve[] {
   const charts = [
     { title: 'Privacy spent', lines: buildMetricLines(history, { epsilon: 'epsilon' }) },
     {
@@ -141,14 +154,28 @@ function buildCostCharts(history: History): ChartData[] {
   return charts.map((chart) => ({ topic: 'cost', fromZero: true, formatValue: formatTick, ...chart }));
 }
 
+/** A run that was scored only at its end is drawn as a level line. */
+function buildComparedLine(history: History, compared: ComparedRun, metric: string): ChartLine {
+  const { label, points } = buildLine(compared.history, compared.label, ({ metrics }) => metrics[metric]);
+  const line = { dashed: true, colour: COMPARED_COLOUR };
+  if (points.length !== 1 || history.length < 2) return { ...line, label, points };
+  const [[, value]] = points;
+  const ends = [history[0], history[history.length - 1]];
+  return { ...line, label: `${label}, at its end`, points: ends.map(({ round }) => [round, value]) };
+}
+
 /** Builds the charts for which the run has data. */
-export function buildCurves(run: Pick<RunReport, 'history' | 'kept'> & HeadlineHints): ChartData[] {
+export function buildCurves(run: ScoredRun, compared?: ComparedRun): Curve[] {
   const { history } = run;
+  const hasPoints = ({ points }: ChartLine) => points.length > 0;
   return [
     ...listChartedScores(run).map((name) => buildScoreChart(history, name)),
     ...buildTrainingCharts(history),
     ...buildCostCharts(history),
   ]
-    .map((chart) => ({ ...chart, lines: chart.lines.filter(({ values }) => values.some((value) => value !== null)) }))
-    .filter(({ lines }) => lines.length > 0);
+    .filter(({ lines }) => lines.some(hasPoints))
+    .map((chart) => {
+      const comparedLines = compared && chart.metric ? [buildComparedLine(history, compared, chart.metric)] : [];
+      return { ...chart, lines: [...chart.lines, ...comparedLines].filter(hasPoints) };
+    });
 }
