@@ -64,7 +64,11 @@ export interface RoundTimeline {
 
 export interface ClientStatus {
   readonly name: string;
-  readonly state: 'working' | 'ready' | 'away' | 'revoked' | 'took part';
+  /** Once the run has ended, a client took part if some round accepted its update, and otherwise only joined. */
+  readonly state: 'working' | 'ready' | 'away' | 'revoked' | 'took part' | 'joined';
+  /** The fraction of its task that it says it has done. */
+  readonly progress?: number;
+  /** The latest value of each, or its value in the kept round. */
   readonly metrics: Metrics;
 }
 
@@ -95,19 +99,4 @@ export interface RunReport {
   readonly clients: readonly ClientStatus[];
   readonly population: number;
   readonly present?: number;
-}
-
-export interface JobSummary {
-  readonly name: string;
-  readonly state: string;
-  readonly method: string;
-  readonly round: number;
-  readonly rounds: number;
-  readonly note: string;
-}
-
-export interface DashboardOverview {
-  /** The report of the job that is running. */
-  readonly report?: RunReport;
-  readonly jobs: readonly JobSummary[];
 }

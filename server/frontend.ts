@@ -8,6 +8,7 @@ import type { AuditLog } from './access/audit-log.js';
 import { Authenticator, type AuthenticatorOptions } from './access/authenticator.js';
 import { type Certificate, loadOrCreateCertificate, readCertificate } from './access/certificate.js';
 import type { AccessRecords } from './access/open-access-stores.js';
+import { DashboardFeed } from './dashboard/feed.js';
 import { AdminHandlers, isWildcard, type JobAdmin } from './rpc/admin-handlers.js';
 import { RunRouter } from './rpc/run-router.js';
 import type { LeaderTerm } from './storage/store-interfaces.js';
@@ -135,12 +136,14 @@ export async function openFrontend(
   const admin: AdminHandlers = new AdminHandlers(siteRegistry, router, jobs, getEndpoint);
   const connections = createConnectionLimiter(authenticator, audit);
   const grpc = createGrpcServer(authenticator, connections, calls, admin);
-  const web = createHttpHandler({ authenticator, connections, calls, origins, jobs, router });
+  const dashboard = new DashboardFeed({ jobs, router, siteRegistry });
+  const web = createHttpHandler({ dashboard, authenticator, connections, calls, origins, jobs, router });
   const listener = await listen({ grpc, web }, connections, listenAddress, certificate);
   disposers.add(() => {
     router.setRun(undefined);
     listener.close();
   });
+  disposers.add(() => dashboard.close());
 
   const { address } = listener;
   const localAddress = isWildcard(address) ? { ...address, host: '127.0.0.1' } : address;

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { Plugin } from '../../federation/contract.js';
+import type { JobView } from '../../federation/dashboard.js';
 import type { Job } from '../../federation/job.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { resolveWrittenJob } from '../../jobs/node/resolve.js';
@@ -13,6 +14,7 @@ import { pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { siteOwnerId } from '../access/authenticator.js';
 import type { AccessRecords } from '../access/open-access-stores.js';
+import { readStoredView } from '../dashboard/stored-jobs.js';
 import type { ServerEvent } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { ModelOffer } from '../rpc/model-offer.js';
@@ -44,6 +46,7 @@ export interface QueueOptions extends Omit<RunOptions, 'job' | 'simulation' | 'q
 export class JobQueue implements JobAdmin {
   /** By name. */
   readonly #jobs: Map<string, JobRecord>;
+  readonly #storedViews = new WeakMap<JobRecord, JobView>();
   readonly #mutex = new Mutex();
   #current: { record: JobRecord; cancel: AbortController } | undefined;
   #wake = () => {};
@@ -109,6 +112,15 @@ export class JobQueue implements JobAdmin {
     };
   }
 
+  async readStoredView(name: string): Promise<JobView | undefined> {
+    const record = this.#jobs.get(name);
+    if (!record) return undefined;
+    const view =
+      this.#storedViews.get(record) ?? (await readStoredView(record, this.#getFolder(name), this.options.term));
+    this.#storedViews.set(record, view);
+    return view;
+  }
+
   /** The model of a finished or cancelled job, for a site that took part in it. */
   async findFinalModel(runId: string, owner: string): Promise<ModelOffer | undefined> {
     const record = this.#sortedJobs().find((job) => job.runId === runId);
@@ -160,6 +172,7 @@ export class JobQueue implements JobAdmin {
       this.#current = undefined;
       await runHandle?.drain();
       stopListening();
+      this.#storedViews.delete(record);
       this.router.setRun(undefined);
     }
   }

@@ -4,9 +4,10 @@ import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { Run } from '../run/run.js';
 import { buildJobStatus, JobCancelledError } from './job-status.js';
 
-function getJobState({ end }: Run): string {
+function getJobState({ end, signal }: Run): string {
   if (!end) return 'running';
-  return end.failure ? 'failed' : 'finished';
+  if (!end.failure) return 'finished';
+  return signal.reason instanceof JobCancelledError ? 'cancelled' : 'failed';
 }
 
 /** Answers the admin's calls about jobs on a server that was started with its one job. */

@@ -77,6 +77,13 @@ export class AsyncReplyBuffer {
       const next = 'It goes on when they have replied. Any client that is idle, or joins, is asked.';
       return { round, needed: size - this.#arrived.size, missing, next };
     };
+    const describeDetails = () => {
+      const missing = [...receiver.pendingClients];
+      const accepted = this.#arrived.size;
+      const task = { name: request.task, asked: accepted + missing.length, accepted, quorum: size };
+      const next = `It goes on as soon as ${size} have replied. A client that is late or leaves is replaced, if another is idle.`;
+      return { round, needed: size - accepted, missing, next, ...describeWait(), task };
+    };
     let hasReportedWait = false;
     while (true) {
       signal.throwIfAborted();
@@ -96,7 +103,7 @@ export class AsyncReplyBuffer {
       hasReportedWait = wait !== undefined;
       const untilOverdueMs = overdueAtMs - clock.nowMs();
       const change = roster.waitForChange(signal, untilOverdueMs > 0 ? untilOverdueMs : Infinity);
-      await waitStatus.during(change, describeWait);
+      await waitStatus.during(change, describeWait, describeDetails);
     }
   }
 

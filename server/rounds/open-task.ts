@@ -1,6 +1,6 @@
 import { onAbort } from '../../shared/async/abort.js';
 import { formatDuration, formatNameList } from '../../shared/format.js';
-import type { RoundWait } from '../run/wait-status.js';
+import type { RoundWait, WaitDetails } from '../run/wait-status.js';
 import type { AcceptedReply, Accumulator } from './accumulators.js';
 import { QuorumBarrier, type QuorumRules } from './quorum-barrier.js';
 import type { ReplyConsumer, ReplyOutcome, SentAssignment } from './reply-receiver.js';
@@ -29,6 +29,7 @@ export class OpenTask<Result> implements ReplyConsumer {
   readonly #accepted = new Map<string, AcceptedReply>();
   readonly #closed = new AbortController();
   #answeredCount = 0;
+  #deadlineAtMs: number | undefined;
   /** Settles the wait in `run`. Set only while the task is open. */
   #waiter: { resolve(accepted: readonly string[]): void; reject(error: unknown): void } | undefined;
 
@@ -51,7 +52,13 @@ export class OpenTask<Result> implements ReplyConsumer {
     this.#sendAssignments();
     const stopListening = onAbort(signal, () => this.abort(signal.reason));
     this.#enforceWaitRule().catch((error) => this.abort(error));
-    const clients = await waitStatus.during(closed, () => this.#describeWait()).finally(stopListening);
+    const clients = await waitStatus
+      .during(
+        closed,
+        () => this.#describeHoldUp(),
+        () => this.#describeDetails(),
+      )
+      .finally(stopListening);
     return this.accumulator.result(clients.map((client) => this.#accepted.get(client) as AcceptedReply));
   }
 
@@ -99,6 +106,7 @@ export class OpenTask<Result> implements ReplyConsumer {
     const { signal } = this.#closed;
     const { pending, refusals } = this.#barrier;
     const deadlineAtMs = clock.nowMs() + waitRule.deadlineMs;
+    this.#deadlineAtMs = deadlineAtMs;
     while (!signal.aborted && clock.nowMs() < deadlineAtMs && !this.#haveAllPendingLeft())
       await roster.waitForChange(signal, deadlineAtMs - clock.nowMs());
 
@@ -111,7 +119,7 @@ export class OpenTask<Result> implements ReplyConsumer {
           [...pending],
           refusals,
         );
-      if (isFirstLook) emit({ event: 'waiting', ...(this.#describeWait() as RoundWait) });
+      if (isFirstLook) emit({ event: 'waiting', ...(this.#describeHoldUp() as RoundWait) });
       await roster.waitForChange(signal);
     }
   }
@@ -125,10 +133,33 @@ export class OpenTask<Result> implements ReplyConsumer {
   }
 
   /** Before the deadline, only members that are away are worth the operator's notice. */
-  #describeWait(): RoundWait | undefined {
-    const { quorum, waitRule } = this.rules;
+  #describeHoldUp(): RoundWait | undefined {
     const { pending, isOverdue } = this.#barrier;
-    const missing = [...pending].filter((client) => isOverdue || !this.context.roster.getSession(client));
+    return this.#describeWaitFor([...pending].filter((client) => isOverdue || !this.context.roster.getSession(client)));
+  }
+
+  #describeDetails(): WaitDetails | undefined {
+    const { task: name, quorum, target, waitRule } = this.rules;
+    const { pending, isOverdue } = this.#barrier;
+    const wait = this.#describeWaitFor([...pending]);
+    if (!wait || this.#deadlineAtMs === undefined) return undefined;
+    const secondsLeft = isOverdue
+      ? 0
+      : Math.max(0, Math.ceil((this.#deadlineAtMs - this.context.clock.nowMs()) / 1000));
+    const earlierEnds = [
+      target !== undefined && target < this.#assignments.size && `It goes on as soon as ${target} have answered.`,
+      waitRule.maxAbsenceMs !== undefined && 'It does not wait that long for clients that have left.',
+    ];
+    return {
+      ...wait,
+      next: [wait.next, ...(isOverdue ? [] : earlierEnds)].filter(Boolean).join(' '),
+      task: { name, asked: this.#assignments.size, accepted: this.#accepted.size, quorum, secondsLeft },
+    };
+  }
+
+  #describeWaitFor(missing: readonly string[]): RoundWait | undefined {
+    const { quorum, waitRule } = this.rules;
+    const { isOverdue } = this.#barrier;
     if (missing.length === 0 || waitRule.deadlineMs === undefined) return undefined;
     const [{ round }] = this.#assignments.values();
     const needed = Math.max(isOverdue ? 1 : 0, quorum - this.#accepted.size);
@@ -136,7 +167,7 @@ export class OpenTask<Result> implements ReplyConsumer {
     const shortfall = waitRule.describeShortfall(new Set(missing));
     const next = isOverdue
       ? `Its deadline has passed, so ${shortfall}.`
-      : `At its deadline of ${deadline} it goes on if ${quorum} have answered. If not, ${shortfall}.`;
+      : `At its deadline of ${deadline} it goes on if ${quorum} ${quorum === 1 ? 'has' : 'have'} answered. If not, ${shortfall}.`;
     return { round, needed, missing, next };
   }
 

@@ -6,7 +6,7 @@ import type { Clock } from '../clock.js';
 /** A timeline has one lane for each client, and shows only the slowest. */
 const MAX_LANES = 24;
 const MAX_REFUSALS = 20;
-/** A straggler takes this many times as long as the median client, and at least this much longer. */
+/** A straggler takes this many times as long as the typical client, and at least this much longer. */
 const STRAGGLER = { factor: 2, seconds: 0.5 };
 
 interface TimedSpan {
@@ -16,12 +16,19 @@ interface TimedSpan {
   outcome: AssignmentSpan['outcome'];
 }
 
+interface ClientWork {
+  readonly client: string;
+  readonly spans: readonly TimedSpan[];
+  readonly busySeconds: number;
+}
+
 /** Records, for the dashboard and the report, who was asked what in the open round and how long they took. */
 export class TimelineRecorder {
   /** By client. */
   readonly #spans = new Map<string, TimedSpan[]>();
   #refusals: Refusal[] = [];
   #openRound: { round: number; startMs: number } | undefined;
+  #lastTypicalSeconds = 0;
 
   constructor(private readonly clock: Clock) {}
 
@@ -54,14 +61,9 @@ export class TimelineRecorder {
     const { round, startMs: roundStartMs } = this.#openRound;
     const nowMs = this.clock.nowMs();
     const toSeconds = (atMs: number) => Math.round(Math.max(0, atMs - roundStartMs)) / 1000;
-    const clients = [...this.#spans].map(([client, spans]) => ({
-      client,
-      spans,
-      busySeconds: total(spans.map(({ startMs, endMs = nowMs }) => endMs - startMs)) / 1000,
-    }));
-    // Negating gives the lower median, so that the slower of just two clients can count as a straggler.
-    const medianSeconds = -median(clients.map(({ busySeconds }) => -busySeconds));
-    const stragglerSeconds = Math.max(STRAGGLER.factor * medianSeconds, medianSeconds + STRAGGLER.seconds);
+    const clients = this.#listWork(nowMs);
+    const typicalSeconds = this.#findTypicalSeconds(clients) ?? Infinity;
+    const stragglerSeconds = Math.max(STRAGGLER.factor * typicalSeconds, typicalSeconds + STRAGGLER.seconds);
     const slowest = clients.toSorted((a, b) => b.busySeconds - a.busySeconds).slice(0, MAX_LANES);
     const lanes = slowest.map(({ client, spans, busySeconds }) => ({
       client,
@@ -84,6 +86,7 @@ export class TimelineRecorder {
   /** Returns the round's timeline. Spans that are still open, those of buffered assignments, go on into the next round. */
   closeRound(): RoundTimeline | undefined {
     const timeline = this.snapshot;
+    this.#lastTypicalSeconds = this.#findTypicalSeconds(this.#listWork(this.clock.nowMs())) ?? 0;
     for (const [client, spans] of this.#spans) {
       if (spans.at(-1)?.outcome === 'open') this.#spans.set(client, spans.slice(-1));
       else this.#spans.delete(client);
@@ -91,5 +94,25 @@ export class TimelineRecorder {
     this.#openRound = undefined;
     this.#refusals = [];
     return timeline;
+  }
+
+  #listWork(nowMs: number): ClientWork[] {
+    return [...this.#spans].map(([client, spans]) => ({
+      client,
+      spans,
+      busySeconds: total(spans.map(({ startMs, endMs = nowMs }) => endMs - startMs)) / 1000,
+    }));
+  }
+
+  /**
+   * The median time of the clients that have answered, since frozen ones would otherwise set the standard once they were
+   * most. The first few to answer are the fastest, so until half have, it is no less than that of the last round.
+   */
+  #findTypicalSeconds(clients: readonly ClientWork[]): number | undefined {
+    const answered = clients.filter(({ spans }) => spans.at(-1)?.outcome === 'accepted');
+    if (answered.length === 0) return undefined;
+    // Negating gives the lower median, so that the slower of just two clients can count as a straggler.
+    const seconds = -median(answered.map(({ busySeconds }) => -busySeconds));
+    return 2 * answered.length < clients.length ? Math.max(seconds, this.#lastTypicalSeconds) : seconds;
   }
 }

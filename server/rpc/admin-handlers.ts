@@ -1,4 +1,5 @@
 import { networkInterfaces } from 'node:os';
+import type { JobView } from '../../federation/dashboard.js';
 import { formatInvitation, formatJoinLink, type ServerEndpoint, signInAudience } from '../../federation/invitation.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
@@ -14,6 +15,8 @@ export interface JobAdmin {
   submit(request: wire.SubmitJobRequest): Promise<wire.SubmitJobResponse>;
   cancel(request: wire.CancelJobRequest): Promise<wire.CancelJobResponse>;
   list(): Promise<wire.ListJobsResponse>;
+  /** For the dashboard: a queue's job other than the one that is open. */
+  readStoredView?(name: string): Promise<JobView | undefined>;
 }
 
 export const isWildcard = ({ host }: Address) => ['0.0.0.0', '[::]'].includes(host);

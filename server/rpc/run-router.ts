@@ -9,6 +9,7 @@ import { FederationHandlers } from './federation-handlers.js';
 import type { AccessServices, FederationRpc } from './federation-rpc.js';
 import { type ModelOffer, streamModel } from './model-offer.js';
 import { checkProtocol } from './request-checks.js';
+import { WaitingCallers } from './waiting-callers.js';
 
 /** How long GetJob waits for a new job. It is well within a client's timeout. */
 const LONG_POLL_MS = 10_000;
@@ -41,6 +42,7 @@ export interface RunRouterOptions {
 
 /** Leads callers to the run that the server is serving, if there is one. */
 export class RunRouter {
+  readonly waitingCallers = new WaitingCallers(1.5 * LONG_POLL_MS);
   #offer: { id: string; service: RunService } | undefined;
   /** Each wakes one GetJob call that waits for a new job. */
   readonly #longPolls = new Set<AbortController>();
@@ -66,9 +68,10 @@ export class RunRouter {
   }
 
   /** Resolves when there may be a job that the client has not had, with whether that took any waiting. */
-  async waitForJob({ protocolVersion, after, wait }: wire.GetJobRequest): Promise<boolean> {
+  async waitForJob({ protocolVersion, after, wait }: wire.GetJobRequest, caller: Caller): Promise<boolean> {
     checkProtocol(protocolVersion);
     if (!wait || (this.#offer && this.#offer.id !== after)) return false;
+    this.waitingCallers.add(caller);
     const call = new AbortController();
     this.#longPolls.add(call);
     await sleep(LONG_POLL_MS, call.signal);
@@ -85,6 +88,7 @@ export class RunRouter {
     if (!hasRevisedDefaults && this.#offer?.id !== after)
       await this.run?.settings.defaultsFallback?.admit(this.run, caller.owner);
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
+    this.waitingCallers.remove(caller);
     return { moreJobs, ...this.createHandlers(caller).getJob(), offerId: this.#offer.id };
   }
 

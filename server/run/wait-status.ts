@@ -1,3 +1,4 @@
+import type { TaskWait } from '../../federation/dashboard.js';
 import { formatNameList, pluralize } from '../../shared/format.js';
 
 /** Why a round cannot open or close yet. */
@@ -11,6 +12,11 @@ export interface RoundWait {
   readonly next: string;
 }
 
+/** A wait that may be routine, with every client that has yet to answer among the missing. */
+export interface WaitDetails extends RoundWait {
+  readonly task?: TaskWait;
+}
+
 export function describeWait({ round, needed, missing, next }: RoundWait): string {
   const reason = needed > 0 ? ` for ${pluralize(needed, 'more client')}` : '';
   const names = missing.length ? ` Missing: ${formatNameList(missing)}.` : '';
@@ -20,6 +26,7 @@ export function describeWait({ round, needed, missing, next }: RoundWait): strin
 /** What a run is waiting for at this moment. A run waits for one thing at a time. */
 export class WaitStatus {
   #describe: (() => RoundWait | undefined) | undefined;
+  #describeDetails: (() => WaitDetails | undefined) | undefined;
 
   /** Whether the run can do nothing until a client acts or time passes. */
   get isWaiting(): boolean {
@@ -31,12 +38,23 @@ export class WaitStatus {
     return this.#describe?.();
   }
 
-  async during<T>(wait: Promise<T>, describe: () => RoundWait | undefined): Promise<T> {
+  /** For the dashboard, which also shows a round that is not held up yet. */
+  get details(): WaitDetails | undefined {
+    return this.#describeDetails?.();
+  }
+
+  async during<T>(
+    wait: Promise<T>,
+    describe: () => RoundWait | undefined,
+    describeDetails: () => WaitDetails | undefined = describe,
+  ): Promise<T> {
     this.#describe = describe;
+    this.#describeDetails = describeDetails;
     try {
       return await wait;
     } finally {
       this.#describe = undefined;
+      this.#describeDetails = undefined;
     }
   }
 }

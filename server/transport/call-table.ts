@@ -48,7 +48,7 @@ export function createFederationCalls(authenticator: Authenticator, router: RunR
       SignIn: (request, credentials) => authenticator.signIn(request, credentials),
       async GetJob(request: wire.GetJobRequest, credentials) {
         const caller = authenticator.authenticate(credentials);
-        const hasWaited = await router.waitForJob(request);
+        const hasWaited = await router.waitForJob(request, caller);
         // The site may have been revoked while it waited.
         return router.getJobOffer(request, hasWaited ? authenticator.authenticate(credentials) : caller);
       },

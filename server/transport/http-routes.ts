@@ -1,10 +1,9 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import type { DashboardOverview } from '../../federation/report.js';
 import { SERVICE_NAME } from '../../protos/load.js';
 import { inputError } from '../../shared/errors.js';
 import { loadOptional } from '../../shared/node/optional-packages.js';
 import { type Authenticator, parseBearer } from '../access/authenticator.js';
-import { buildReport } from '../monitoring/run-report.js';
+import type { DashboardFeed } from '../dashboard/feed.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import type { CallTable } from './call-table.js';
@@ -20,6 +19,7 @@ export interface HttpHandlerOptions {
   readonly origins: readonly string[];
   readonly jobs: JobAdmin;
   readonly router: RunRouter;
+  readonly dashboard: DashboardFeed;
 }
 
 export function parseOrigin(text: string): string {
@@ -47,6 +47,7 @@ export function createHttpHandler({
   origins,
   jobs,
   router,
+  dashboard,
 }: HttpHandlerOptions): RequestListener {
   // A server that no browser calls never loads these.
   let grpcWeb: Promise<RequestListener> | undefined;
@@ -75,15 +76,6 @@ export function createHttpHandler({
     (await grpcWeb)(request, response);
   }
 
-  async function buildOverview(query: URLSearchParams): Promise<DashboardOverview> {
-    const { jobs: jobStatuses } = await jobs.list();
-    const { run } = router;
-    const jobStatus = jobStatuses.find(({ name }) => name === run?.name);
-    // A page that has earlier rounds of this run asks only for the new ones.
-    const after = query.get('run') === run?.record.id ? Number(query.get('after')) || 0 : 0;
-    return { jobs: jobStatuses, report: run && jobStatus && (await buildReport(run, jobStatus, after)) };
-  }
-
   async function scrapeMetrics() {
     prometheus ??= loadOptional('prometheus', () => import('../monitoring/prometheus.js')).then(({ createScraper }) =>
       createScraper(router, jobs),
@@ -102,12 +94,16 @@ export function createHttpHandler({
     connections.checkCredential(peer, credentials.bearer);
     for (const [name, value] of Object.entries(SECURITY_HEADERS)) response.setHeader(name, value);
     if (pathname.startsWith(`/${SERVICE_NAME}/`)) return handleGrpcWeb(request, response);
+    if (pathname === '/updates') {
+      authenticator.checkAdmin(credentials, 'watch');
+      return dashboard.stream(searchParams, response);
+    }
     if (pathname === '/overview' || pathname === '/metrics') {
       authenticator.checkAdmin(credentials, 'watch');
       const { type, text } =
         pathname === '/metrics'
           ? await scrapeMetrics()
-          : { type: 'application/json', text: JSON.stringify(await buildOverview(searchParams)) };
+          : { type: 'application/json', text: JSON.stringify(await dashboard.read(searchParams)) };
       return response.writeHead(200, { 'content-type': type, 'cache-control': 'no-store' }).end(text);
     }
     authenticator.checkRate(credentials.from);

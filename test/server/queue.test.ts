@@ -1,14 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { callAdmin } from '../../server/access/admin-client.js';
-import { startQueueServer } from '../../server/queue-server.js';
 import { readReportFile } from '../../server/report/report-file.js';
 import { readStatus } from '../../server/storage/run-folder.js';
-import { engineOf } from '../support/engines.js';
-import { recorder, serve } from '../support/federation.js';
+import { serve } from '../support/federation.js';
 import { startFileSite } from '../support/file-site.js';
 import { scratch } from '../support/files.js';
+import { startTestQueue } from '../support/queue.js';
 
 const job = {
   rounds: 3,
@@ -17,26 +16,7 @@ const job = {
   schedule: { graceSeconds: 0 },
 };
 
-async function startQueue(out = scratch(), listen = '127.0.0.1:0') {
-  const engine = await engineOf('cpu');
-  const openEngine = async () => ({
-    info: engine.info,
-    settings: engine.settings,
-    scope: engine.scope.bind(engine),
-    close: async () => {},
-  });
-  const log = recorder();
-  const server = await startQueueServer({ out, listen, openEngine, heartbeatMs: 500, onEvent: log.onEvent });
-  onTestFinished(() => server.close());
-  return {
-    ...server,
-    ...log,
-    out,
-    invite: async (uses) => (await callAdmin(out, 'Invite', { uses, validSeconds: 60 })).invitation,
-    submit: (name, keys) => callAdmin(out, 'SubmitJob', { name, jobJson: JSON.stringify({ ...job, ...keys }) }),
-    list: async () => (await callAdmin(out, 'ListJobs', {})).jobs,
-  };
-}
+const startQueue = (out, listen) => startTestQueue(job, { out, listen });
 
 test('a job that every site declines fails with their names and reasons, and the next one runs', async () => {
   const queue = await startQueue();

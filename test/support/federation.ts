@@ -245,3 +245,23 @@ export const failing = (transport) => ({
   ...transport,
   submit: ({ clientId, assignmentId }) => transport.submit({ clientId, assignmentId, failure: 'it is gone' }),
 });
+
+/** A `wrap` for a client that stays connected, and holds back its answers from `round` on, until `thawed` resolves. */
+export const frozenFrom =
+  (round, thawed = new Promise(() => {})) =>
+  (transport) => {
+    const held = new Set();
+    return {
+      ...transport,
+      async *join(request) {
+        for await (const event of transport.join(request)) {
+          if (event.assignment?.round >= round) held.add(event.assignment.id);
+          yield event;
+        }
+      },
+      async submit(request) {
+        if (held.has(request.assignmentId)) await thawed;
+        return transport.submit(request);
+      },
+    };
+  };

@@ -2,9 +2,14 @@ import type { Tone } from './notice.js';
 
 const STATE_TONES: Record<string, Tone> = {
   running: 'busy',
+  starting: 'busy',
   working: 'busy',
   finished: 'good',
   ready: 'good',
+  connected: 'good',
+  'waiting for a job': 'good',
+  interrupted: 'warn',
+  'not connected': 'warn',
   away: 'warn',
   straggler: 'warn',
   failed: 'bad',

@@ -1,82 +1,70 @@
-import { thinHistory } from '../../federation/history.js';
-import type { DashboardOverview, RunReport } from '../../federation/report.js';
+import type { JobView } from '../../federation/dashboard.js';
 import { formatRoundOutOf } from '../../federation/schedule.js';
-import { sleep } from '../../shared/async/abort.js';
-import { Card } from '../components/card.js';
-import { Notice, type Tone } from '../components/notice.js';
+import { Notice } from '../components/notice.js';
 import { mountPage, Page } from '../components/page.js';
-import { StatusPill } from '../components/status-pill.js';
-import { nameColumn, Table } from '../components/table.js';
-import { RunView } from '../run/run-view.js';
+import { ConnectionNotice } from './connection-notice.js';
+import { type Selection, useOverview, useSelection } from './hooks.js';
+import { JOB_HEADING_ID } from './job-heading.js';
+import { JobPanels } from './job-panels.js';
+import { describeJobState } from './job-state.js';
+import { ActiveJobNotice, JobPicker, JobTable } from './jobs.js';
+import { ServerSites } from './server-sites.js';
 
-const REFRESH_MS = 1000;
-
-// Move the token from the address bar, where a screenshot would show it, to storage that lasts as long as the tab.
-if (location.hash) sessionStorage.setItem('token', location.hash.slice(1));
-history.replaceState(null, '', location.pathname);
-addEventListener('hashchange', () => location.reload());
-
-let currentJobs: DashboardOverview['jobs'] = [];
-let currentReport: RunReport | undefined;
-
-function renderOverview({ report, jobs }: DashboardOverview): void {
-  if (report)
-    currentReport = {
-      ...report,
-      tables: report.tables ?? (report.runId === currentReport?.runId ? currentReport.tables : undefined),
-      history: thinHistory([
-        ...(report.runId === currentReport?.runId ? currentReport.history : []),
-        ...report.history,
-      ]),
-    };
-  else if (currentReport) {
-    // The run has ended since the last poll. Its report.html has the rounds that this page missed.
-    const jobStatus = jobs.find(({ name }) => name === currentReport?.name);
-    currentReport = { ...currentReport, state: jobStatus?.state ?? currentReport.state, note: jobStatus?.note };
-  }
-  currentJobs = jobs;
-  show(report ? undefined : 'No job is running. Queue one with "covey submit".');
+/** Moves the token from the address bar, where a screenshot would show it, to storage that lasts as long as the tab. */
+function takeToken(): string {
+  if (location.hash) sessionStorage.setItem('token', location.hash.slice(1));
+  history.replaceState(null, '', location.pathname + location.search);
+  return sessionStorage.getItem('token') ?? '';
 }
 
-function show(notice?: string, tone?: Tone): void {
-  const title = currentReport && `${formatRoundOutOf(currentReport.round, currentReport.rounds)} ${currentReport.name}`;
-  mountPage(
-    <Page title={title ?? 'Dashboard'} banner="Dashboard">
-      <div role="status">{notice && <Notice tone={tone}>{notice}</Notice>}</div>
-      {currentReport && <RunView report={currentReport} />}
-      <Card title="Jobs">
-        <Table
-          label="Jobs"
-          columns={[nameColumn('job'), 'state', 'method', 'rounds', 'note']}
-          rows={currentJobs
-            .toReversed()
-            .map(({ name, state, method, round, rounds, note }) => [
-              name,
-              <StatusPill state={state} />,
-              method,
-              formatRoundOutOf(round, rounds, ' of '),
-              note,
-            ])}
-        />
-      </Card>
-    </Page>,
+function formatTitle(job: JobView | undefined, isStale: boolean): string {
+  if (!job) return 'Dashboard';
+  const state = describeJobState({ job, isStale });
+  return `${state === 'running' ? formatRoundOutOf(job.round, job.rounds) : state} · ${job.name}`;
+}
+
+const NoJobs = () => (
+  <section class="stack tight">
+    <h1>No jobs yet</h1>
+    <p class="muted">
+      Queue one with <code>covey submit</code>, and it appears here.
+    </p>
+  </section>
+);
+
+function Dashboard({ token }: { readonly token: string }) {
+  const [chosen, select] = useSelection();
+  const { overview, connection, isLoading } = useOverview(token, chosen);
+  const { report, compared, jobs = [] } = overview ?? {};
+  const isStale = connection.state !== 'live';
+  const shown = { job: report?.name, compare: compared?.name };
+  const selection = isLoading && !isStale ? { ...chosen, job: chosen.job ?? shown.job } : shown;
+  const unknownJob = [chosen.job, chosen.compare].find((name) => name && !jobs.some((job) => job.name === name));
+
+  /** For a button that is far from the top of the page, or that goes away once it is pressed. */
+  function selectAndShow(selected: Selection): void {
+    select(selected);
+    document.getElementById(JOB_HEADING_ID)?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  const choice = { jobs, selection, isStale, onSelect: selectAndShow };
+
+  return (
+    <Page title={formatTitle(report, isStale)} banner="Dashboard">
+      <div role="status" class={connection.state === 'stopped' ? undefined : 'sticky'}>
+        <ConnectionNotice connection={connection} />
+      </div>
+      {!overview && <h1 class="visually-hidden">Dashboard</h1>}
+      {connection.state === 'connecting' && <p class="muted">Connecting to the server…</p>}
+      {overview && unknownJob && <Notice tone="warn">This server has no job named "{unknownJob}".</Notice>}
+      {jobs.length > 1 && <JobPicker {...choice} onSelect={select} />}
+      <ActiveJobNotice {...choice} />
+      {report ? <JobPanels job={report} compared={compared} isStale={isStale} /> : overview && <NoJobs />}
+      {jobs.length > 1 && <JobTable {...choice} />}
+      {overview && <ServerSites overview={overview} isStale={isStale} />}
+    </Page>
   );
 }
 
-for (; ; await sleep(REFRESH_MS)) {
-  const query = new URLSearchParams({
-    run: currentReport?.runId ?? '',
-    after: String(currentReport?.round ?? 0),
-  });
-  const headers = { authorization: `Bearer ${sessionStorage.getItem('token')}` };
-  const response = await fetch(`overview?${query}`, { headers }).catch(() => undefined);
-  if (response?.status === 401) {
-    show('This page needs the whole link that "covey dashboard" prints on the server.', 'bad');
-    break;
-  }
-  const overview: DashboardOverview | undefined = response?.ok
-    ? await response.json().catch(() => undefined)
-    : undefined;
-  if (overview) renderOverview(overview);
-  else show("The server does not answer. If its run has ended, the report is in the run's folder.", 'warn');
-}
+addEventListener('hashchange', () => location.reload());
+mountPage(<Dashboard token={takeToken()} />);
