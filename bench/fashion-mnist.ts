@@ -7,6 +7,7 @@ import { getReadOptions } from '../federation/job.js';
 import { instantiateMethod } from '../jobs/instance.js';
 import { readJobFile } from '../jobs/node/job-file.js';
 import { resolveJob } from '../jobs/resolve.js';
+import type { Classifier } from '../models/classifiers/zoo.js';
 import { seededInitialWeights } from '../models/nn/layer.js';
 import { range } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';
@@ -41,7 +42,7 @@ export async function prepareFashionJob(overrides: readonly string[] = []) {
     instance,
     clients,
     test: encodeRows(population.whole.test as Rows, schema),
-    start: seededInitialWeights(job, instance.model),
+    start: seededInitialWeights(job, instance.model as Classifier),
     settings: { rounds: job.rounds, batchSize: job.train.batchSize, ...job.train.optimizer },
     /** The order in which a client goes through its rows in a round. */
     rowOrder(id: string, round: number): number[] {

@@ -4,7 +4,7 @@ import type { Score } from '../datasets/metrics.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
 import type { ClientStatistics, DataDescription } from '../datasets/statistics.js';
 import type { TextRecord } from '../datasets/text-records.js';
-import type { Domain, ExtensionDefinition, MethodDefinition, Plugin, Setup } from '../federation/contract.js';
+import type { Domain, ExtensionDefinition, MethodDefinition, Plugin, Setup, Task } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
 import type { DpSgdPlan } from '../federation/privacy/dp-sgd.js';
 import type { Compute } from '../kernels/engine.js';
@@ -17,7 +17,7 @@ import type { FitOptions, FitResult, WeightPenalty } from '../models/training/le
 import type { Asset } from '../shared/assets.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
-import type { ModelEvaluator } from './evaluation-task.js';
+import type { ModelEvaluator, SharedEvaluation } from './evaluation-task.js';
 import type { ModelFiles, TrainedWeights } from './model-file.js';
 import type { EncoderHost } from './ranking/assets.js';
 import type { StoredModel } from './stored-model.js';
@@ -118,10 +118,14 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   readonly noun: string;
   /** Completes the message that a method needs this kind of model, if naming the models helps. */
   readonly modelNames?: string;
+  /** Whether sites run the model with code of their own. The method is then on the server alone, and Covey reads no data. */
+  readonly isRunBySites?: boolean;
   /** Whether one training step can take so long that it needs a thread of its own, and a lost reply is worth storing. */
   readonly hasLongSteps: boolean;
   /** Throws if the job has a key that this kind cannot use. */
   checkJob(job: Job): void;
+  /** Throws if this kind's clients cannot run one of the method's tasks. */
+  checkTasks?(job: Job, tasks: readonly Task[]): void;
 
   /** The schema, if it does not depend on the clients' data. Otherwise they agree on one before round 1. */
   readonly fixedSchema?: D['schema'];
@@ -199,6 +203,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   score(compute: Compute, model: D['model'], weights: Tensors, data: D['data']): Promise<Score>;
   /** If the model has metrics of its own. Otherwise it is evaluated by `score`. */
   createEvaluator?(model: D['model']): ModelEvaluator<D>;
+  /** If the clients choose their metrics themselves. It takes the place of `createEvaluator`. */
+  createSharedEvaluation?(model: D['model']): SharedEvaluation;
 
   /** The model as one safetensors file, which is also how the server sends it at the end of a run. */
   encodeModel(trained: TrainedWeights, setup: Setup<unknown, D>): Uint8Array;

@@ -43,6 +43,12 @@ export interface ModelEvaluator<D extends Domain = Domain> {
   scoreOnServer(compute: Compute, weights: Tensors, test: D['data']): Promise<Metrics>;
 }
 
+/** The task that scores a shared model, and the server's call that reports the metrics. */
+export interface SharedEvaluation {
+  readonly task: Task;
+  report(state: { weights: Tensors }, federation: Federation<Domain>): Promise<void>;
+}
+
 export const sumScores = (fields: Fields, byClient: ReadonlyMap<string, ScoreValues>): ScoreValues =>
   mapValues(fields, (_, name) => total([...byClient.values()].map((scores) => scores[name])));
 

@@ -6,7 +6,7 @@ import type { Layer } from '../models/nn/layer.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import { createPooledEvaluation } from './classification/pooled-evaluation.js';
 import { createWeightsField } from './classification/predictors.js';
-import { createEvaluation, type ModelEvaluator } from './evaluation-task.js';
+import { createEvaluation, type ModelEvaluator, type SharedEvaluation } from './evaluation-task.js';
 import { getModelAdapter } from './index.js';
 import { NO_SCORES, SUPERVISED_SCORES, toClientMeans, toScoreValues } from './supervised-scores.js';
 import { score } from './training.js';
@@ -91,8 +91,10 @@ function pooledEvaluation(model: Layer) {
 }
 
 /** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
-export function sharedEvaluation(model: Layer | Domain['model']) {
+export function sharedEvaluation(model: Layer | Domain['model']): SharedEvaluation {
   if ('forward' in model) return pooledEvaluation(model);
+  const { createSharedEvaluation } = getModelAdapter(model);
+  if (createSharedEvaluation) return createSharedEvaluation(model);
   const onClients = personalEvaluation(model, { weights: tensors(model.tensors) }, ({ weights }) => weights);
   const { scoreOnServer } = createEvaluator(model);
   return {

@@ -5,6 +5,7 @@ import type { Layer } from '../models/nn/layer.js';
 import { SeededRandom } from '../shared/random/seeded.js';
 import type { DomainAdapter, DomainKind } from './adapter.js';
 import { classificationAdapter } from './classification/adapter.js';
+import { externalAdapter } from './external/adapter.js';
 import { getJobKind } from './job-models.js';
 import { languageAdapter } from './language/adapter.js';
 import { rankingAdapter } from './ranking/adapter.js';
@@ -13,6 +14,7 @@ export const ADAPTERS: Readonly<Record<DomainKind, DomainAdapter>> = {
   classifier: classificationAdapter,
   language: languageAdapter,
   ranking: rankingAdapter,
+  external: externalAdapter,
 };
 
 export const getJobAdapter = (job: Job): DomainAdapter => ADAPTERS[getJobKind(job)];
@@ -22,7 +24,10 @@ export const getModelAdapter = (model: Layer | Domain['model']): DomainAdapter =
   ADAPTERS['forward' in model ? 'classifier' : model.kind];
 
 /** Whether the clients pool their labels and column statistics before round 1. */
-export const sharesDataStatistics = (job: Job) => !getJobAdapter(job).fixedSchema && !job.privacy.dp;
+export function sharesDataStatistics(job: Job): boolean {
+  const { fixedSchema, isRunBySites } = getJobAdapter(job);
+  return !fixedSchema && !isRunBySites && !job.privacy.dp;
+}
 
 /** What a site's owner is told about its data, before it joins. */
 export function listSiteWarnings(job: Job, data: Dataset<AnyRows>): string[] {

@@ -5,9 +5,10 @@ import { withPrefix } from '../shared/objects.js';
 import { type KeyPath, SettingError } from '../shared/settings.js';
 import type { DomainKind } from './adapter.js';
 
-/** In a resolved job, every name that is neither a language model's nor a classifier's is a registered ranker's. */
+/** In a resolved job, every name that is of no other kind is a registered ranker's. */
 export function getModelKind(options: { name: string }): DomainKind {
   const { name } = options;
+  if (name === 'external') return 'external';
   if (isLanguageOptions(options)) return 'language';
   return classifierOptionsSchema.options.some(({ shape }) => shape.name.value === name) ? 'classifier' : 'ranking';
 }

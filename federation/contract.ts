@@ -11,6 +11,7 @@ import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { ModelTable, Predictor } from '../models/classifiers/predictor.js';
 import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js';
+import type { ExternalModel, ExternalSchema } from '../models/external/model.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Ranker, RankerDefinition } from '../models/ranking/ranker.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
@@ -47,13 +48,21 @@ export interface Ranking {
   readonly schema: RankingSchema;
 }
 
+/** Sites train it with code of their own, so Covey has none of its data. */
+export interface External {
+  readonly model: ExternalModel;
+  readonly data: never;
+  readonly schema: ExternalSchema;
+}
+
 /** A kind of model, with the data that it takes. All of a job's models are of one kind. */
-export type Domain = Classification | Language | Ranking;
+export type Domain = Classification | Language | Ranking | External;
 
 interface DomainsByKind {
   classifier: Classification;
   language: Language;
   ranking: Ranking;
+  external: External;
   any: Domain;
 }
 

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { partitionSchema } from '../datasets/partition.js';
 import { createReadOptions, type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
+import { externalOptionsSchema } from '../models/external/model.js';
 import { languageSchemas } from '../models/language/options.js';
 import type { BuiltInRankerOptions } from '../models/ranking/built-in-option-types.js';
 import { pretrainSchema, sourceKeys, trainSchema } from '../models/training/settings.js';
@@ -23,11 +24,12 @@ const MODEL_SCHEMAS = [
   gpt.extend({ pretrain }),
   llama.extend({ pretrain }),
   pretrained,
+  externalOptionsSchema,
 ] as const;
 
 const listModelNames = (schemas: readonly z.ZodObject[]) => schemas.map(({ shape }) => shape.name.value as string);
 
-/** The classifiers and language models that need no plugin. */
+/** The models that need no plugin, other than rankers. */
 export const BUILT_IN_MODELS = listModelNames(MODEL_SCHEMAS);
 
 /** An unknown name is short for an ONNX file, for a pretrained model if it has a slash in it, or for a plugin's model. */

@@ -32,7 +32,8 @@ function freezeClientModels({ train: { freeze } }: Job, models: Map<string, Doma
     clientModels.map(([, model]) => ({ ...('frozenTensors' in model && model.frozenTensors), ...model.tensors })),
     freeze,
   );
-  for (const [key, model] of clientModels) models.set(key, { ...model, tensors: freezeTensors(model.tensors, freeze) });
+  for (const [key, model] of clientModels)
+    models.set(key, { ...model, tensors: freezeTensors(model.tensors, freeze) } as Domain['model']);
 }
 
 /** Builds the job's models, and all else that a method's `create` is given. */
@@ -72,6 +73,7 @@ export function instantiateMethod(
   const setup = createSetup(resolved, schema, assets);
   const dpSgd = getDpSgdPlan(job);
   const method = dpSgd ? withDpSgd(definition.create(setup), setup, dpSgd) : definition.create(setup);
+  getJobAdapter(job).checkTasks?.(job, method.tasks);
   const methodTasks = method.tasks.flatMap((task) =>
     task.createPooledTask ? [task, task.createPooledTask(setup)] : [task],
   );

@@ -17,6 +17,7 @@ import type { Plugin } from '../federation/contract.js';
 import type { Invitation } from '../federation/invitation.js';
 import { PROTOCOL_VERSION } from '../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../jobs/instance.js';
+import { externalSchema } from '../models/external/model.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
 import { openAccessRecords } from '../server/access/open-access-stores.js';
@@ -84,7 +85,11 @@ async function prepareMethodFactory(
       return (
         preparedJob &&
         (preparedJob.instance ??
-          instantiateMethod(preparedJob.resolved, dataSchema.parse(JSON.parse(json)), preparedJob.assets))
+          instantiateMethod(
+            preparedJob.resolved,
+            dataSchema.or(externalSchema).parse(JSON.parse(json)),
+            preparedJob.assets,
+          ))
       );
     } catch (error) {
       return fallBackToForwarding(error);

@@ -20,7 +20,7 @@ const RANKER_OPTIONS = 'models/ranking/built-in-option-types.ts';
 const FOLDERS_THAT_USE_PAPERS = ['applications', 'experiments', 'bench'];
 const NODE_FOLDERS = ['bench', 'experiments', 'cli', 'simulations', 'testing', 'relay', 'server'];
 
-const MODEL_KINDS = ['classifier', 'language', 'ranking'];
+const MODEL_KINDS = ['classifier', 'language', 'ranking', 'external'];
 /** Only one kind of model, schema or dataset has each of these, so `'records' in rows` tests the kind too. */
 const KIND_PROPERTIES = ['rank', 'forward', 'classes', 'records', 'stages', 'provisions'];
 

@@ -110,7 +110,7 @@ export async function run(output: Output, model: string, flags: EvaluateFlags): 
   if (data !== undefined && SITE_FLAGS.some((flag) => flags[flag] !== undefined))
     throw inputError('--out, --set and the flags of a server go with --listen, not with --data.');
   if (!(await isSavedClassifier(model)))
-    throw inputError(`${model} is a language or ranking model, and only a classifier can be evaluated.`);
+    throw inputError(`${model} is a language, ranking or external model, and only a classifier can be evaluated.`);
 
   const evaluation = await (data === undefined
     ? evaluateAcrossSites(output, model, flags)

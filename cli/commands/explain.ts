@@ -147,7 +147,7 @@ export async function run(
     const resolved = isSite ? { ...offered, job: policy.restrictColumns(offered.job) } : offered;
     const site = flags.data === undefined ? undefined : await explainSiteData(resolved, flags.data, policy);
     const simulation = flags.data === undefined ? await planSimulation(resolved) : undefined;
-    const { instance, standIn } = await previewJob(
+    const { instance, standIn, standInNote } = await previewJob(
       { ...resolved, job: simulation?.job ?? resolved.job },
       {
         data: simulation?.data ?? { path: flags.data },
@@ -181,7 +181,8 @@ export async function run(
     );
     if (standIn)
       output.print(
-        `No data is at hand, so sizes are for a stand-in: ${resolved.definition.predictor ? 'a table of 10 numbers and 2 classes' : '28 x 28 images of 10 classes'}. Give your own with --data.`,
+        standInNote ??
+          `No data is at hand, so sizes are for a stand-in: ${resolved.definition.predictor ? 'a table of 10 numbers and 2 classes' : '28 x 28 images of 10 classes'}. Give your own with --data.`,
       );
     for (const line of [...describeProtections(explanation), ...cautions]) output.print(line);
     if (site) {

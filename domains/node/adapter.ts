@@ -46,6 +46,8 @@ export interface ImportedInputs<D extends Domain = Domain, Rows extends AnyRows 
   readonly notes?: readonly string[];
   /** If it is known before any client has joined. */
   readonly schema?: D['schema'];
+  /** Otherwise, if any schema shows whether the method suits the job: one to check that with. */
+  readonly standInSchema?: D['schema'];
   readonly assets: JobAssets;
   readonly publicRows?: Rows;
   /** The asset that every client downloads whole: the public pool, or a ranking model's catalogue. */
@@ -72,6 +74,8 @@ export interface PreviewInputs<D extends Domain = Domain> extends Pick<ImportedI
   readonly schema: D['schema'];
   /** Whether the schema is a stand-in, because no data was at hand. */
   readonly standIn?: boolean;
+  /** What to tell the user of that stand-in, if it is not for want of data. */
+  readonly standInNote?: string;
 }
 
 export interface OpenModelOptions {

@@ -8,13 +8,14 @@ const NODE_ADAPTERS: Readonly<Record<DomainKind, () => Promise<{ default: NodeDo
   classifier: () => import('../classification/node/adapter.js'),
   language: () => import('../language/node/adapter.js'),
   ranking: () => import('../ranking/node/adapter.js'),
+  external: () => import('../external/node/adapter.js'),
 };
 
 export const loadNodeAdapter = async (job: Job) => (await NODE_ADAPTERS[getJobKind(job)]()).default;
 
 /** A path that no other kind claims goes to the classifier's adapter, whose errors say what is wrong with the file. */
 export async function loadSavedModelAdapter(path: string): Promise<NodeDomainAdapter> {
-  for (const kind of ['ranking', 'language'] as const) {
+  for (const kind of ['external', 'ranking', 'language'] as const) {
     const { default: adapter } = await NODE_ADAPTERS[kind]();
     if (await adapter.isSavedModel?.(path)) return adapter;
   }

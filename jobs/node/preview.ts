@@ -10,9 +10,9 @@ import { createImportOptions } from './inputs.js';
 export async function previewJob(
   resolved: ResolvedJob,
   { data, onTransfer }: { data: PreviewData; onTransfer?(event: TransferEvent): void },
-): Promise<{ instance: MethodInstance; standIn: boolean }> {
+): Promise<{ instance: MethodInstance; standIn: boolean; standInNote?: string }> {
   const adapter = await loadNodeAdapter(resolved.job);
   const options = createImportOptions(resolved, { onTransfer, openEngine: () => openEngine() });
-  const { job, schema, assets, standIn = false } = await adapter.importPreview(resolved, data, options);
-  return { instance: instantiateMethod({ ...resolved, job }, schema, assets), standIn };
+  const { job, schema, assets, standIn = false, standInNote } = await adapter.importPreview(resolved, data, options);
+  return { instance: instantiateMethod({ ...resolved, job }, schema, assets), standIn, standInNote };
 }

@@ -38,17 +38,20 @@ export const averagingExtensionPoint: ExtensionPoint<AveragingExtension> = {
 /** FedAvg's client task: trains the weights that it is sent, and replies with the change, weighted by data size. */
 export function localUpdateTask(setup: Setup<unknown, Domain>, localFitOptions?: AveragingHooks['localFitOptions']) {
   const { job } = setup;
-  if (getModelAdapter(setup.model).trainsInStages?.(setup.model))
+  const { trainsInStages, isRunBySites } = getModelAdapter(setup.model);
+  if (trainsInStages?.(setup.model))
     throw new SettingError(
       ['method'],
       `"${job.method.name}" keeps no weights of earlier stages. Use "${job.model.name}".`,
     );
+  const reply = { delta: tensors(omitFrozen(job, setup.model.tensors)), loss: metric() };
   return task({
     name: 'train',
     weightedByRows: true,
     trainsOnly: true,
     request: { weights: tensors(setup.model.tensors) },
-    reply: { delta: tensors(omitFrozen(job, setup.model.tensors)), loss: metric() },
+    // A site's own code may have no loss, and sends its metrics with its scores. A missing loss is not reported.
+    reply: isRunBySites ? ({ delta: reply.delta } as typeof reply) : reply,
     async run({ weights }, client: Client<unknown, Domain>) {
       const trained = await fitLocal(setup, client, { weights, ...localFitOptions?.(weights) });
       return {
@@ -113,6 +116,8 @@ export function averaging<Memory>(
     checkData: checkSupervisedData,
     initial: ({ weights }) => ({ weights }),
     async round(state, federation) {
+      if (federation.round === 1 && localFitOptions && getModelAdapter(setup.model).isRunBySites)
+        federation.warn(`"${setup.job.method.name}" changes how clients train, which the sites' own code must do.`);
       const request = update.prepareRequest?.(state, federation) ?? { weights: state.weights };
       const { mean, beliefs } = await askClients(federation, request, state.beliefs);
       federation.report({ trainLoss: mean.loss });

@@ -1,3 +1,4 @@
+import { getJobAdapter } from '../../domains/index.js';
 import type { Metrics } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import { CoveyError } from '../../shared/errors.js';
@@ -6,7 +7,7 @@ import { collectTensors } from '../../shared/tensor/tree-codec.js';
 
 /** How clients of every version, and the server's own checks, word a value that has overflowed. */
 const OVERFLOW = /NaN or infinity|is not a finite number|is too large to add/;
-/** Hundreds of times the loss of a model that guesses. */
+/** Hundreds of times the loss of a model that guesses. The loss of a site's own code can have any scale. */
 const DIVERGED_LOSS = 300;
 
 export function checkFinite(state: unknown): void {
@@ -14,8 +15,10 @@ export function checkFinite(state: unknown): void {
     if (!allFinite(tensor)) throw new CoveyError('failed', `"${name}" came out as NaN or infinity, and was not saved.`);
 }
 
-export const adviseLowerLearningRate = ({ train }: Job) =>
-  `start a new run with a lower train.optimizer.lr, which is ${train.optimizer.lr}`;
+export const adviseLowerLearningRate = (job: Job) =>
+  getJobAdapter(job).isRunBySites
+    ? "lower the learning rate of the sites' own training"
+    : `start a new run with a lower train.optimizer.lr, which is ${job.train.optimizer.lr}`;
 
 /** Adds the usual cause to the reason why a round failed, if that was an overflow. */
 export const explainDivergence = (job: Job, reason: string) =>
@@ -25,6 +28,6 @@ export const explainDivergence = (job: Job, reason: string) =>
 
 /** Training can diverge for many rounds, or for good, before anything overflows. */
 export const findDivergenceWarning = (job: Job, { trainLoss }: Metrics) =>
-  trainLoss > DIVERGED_LOSS
+  trainLoss > DIVERGED_LOSS && !getJobAdapter(job).isRunBySites
     ? `The training loss is ${trainLoss.toPrecision(3)}. Training has probably diverged: ${adviseLowerLearningRate(job)}.`
     : undefined;

@@ -6,20 +6,25 @@ import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import type { JoinRequest } from '../../protos/messages.js';
 import { toPrintable } from '../../shared/printable.js';
+import type { TensorSpecs } from '../../shared/tensor/tensor.js';
 import type { Run } from '../run/run.js';
 import type { SiteLayout } from '../run/site-layouts.js';
 import { StatusError } from '../transport/status-error.js';
+import { checkTensors } from './tensor-checks.js';
 
 export interface CheckedData {
   readonly description?: DataDescription;
   /** Set if the other sites are all that the data can be held against. */
   readonly layout?: SiteLayout;
+  /** The site of an external model describes these in place of its data. */
+  readonly tensors?: TensorSpecs;
 }
 
 /** Throws unless a joining client's data fits the schema or, until there is one, the job and the other sites. */
 export function checkData(run: Run, { descriptionJson, report }: JoinRequest, clients: string[]): CheckedData {
   const { schema, job, testDescription } = run;
-  const { findMismatch } = getJobAdapter(job);
+  const { findMismatch, isRunBySites } = getJobAdapter(job);
+  if (isRunBySites) return { tensors: checkTensors(run, descriptionJson, clients) };
   if (schema && !(findMismatch && descriptionJson)) return {};
   const sent = parseDescription(descriptionJson);
   if (!sent) throw new StatusError('INVALID_ARGUMENT', 'The description of the data is missing or malformed.');

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { getJobAdapter } from '../../domains/index.js';
 import { CLIENT_ID } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
@@ -52,7 +53,7 @@ export class FederationHandlers implements FederationRpc {
     const { name, version } = inputs.resolved.definition;
     checkProtocol(request.protocolVersion);
     this.#checkRunId(request.runId);
-    if (request.methodVersion !== version) {
+    if (request.methodVersion !== version && !getJobAdapter(this.#run.job).isRunBySites) {
       const older = request.methodVersion < version ? 'client' : 'server';
       throw new StatusError(
         'FAILED_PRECONDITION',
@@ -64,7 +65,7 @@ export class FederationHandlers implements FederationRpc {
     if (simulation && !clients.every((client) => simulation.clients.has(client)))
       throw new StatusError('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
     const groups = this.#checkGroups(request, clients);
-    const { description, layout } = checkData(this.#run, request, clients);
+    const { description, layout, tensors } = checkData(this.#run, request, clients);
     const session = {
       ...writer,
       id: secureRandomHex(16),
@@ -72,6 +73,7 @@ export class FederationHandlers implements FederationRpc {
       groups,
       keyDigest: this.caller.owner,
       description,
+      tensors,
     };
     // A simulation's workers share a key, and take over each other's clients.
     roster.attach(session, { exclusive: !simulation });

@@ -2,6 +2,7 @@ import type { DataDescription } from '../../datasets/statistics.js';
 import type { JoinResponse, Sent } from '../../protos/messages.js';
 import { onAbort } from '../../shared/async/abort.js';
 import { compareNames } from '../../shared/objects.js';
+import type { TensorSpecs } from '../../shared/tensor/tensor.js';
 import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
 import type { RunMember } from '../storage/store-interfaces.js';
@@ -24,6 +25,8 @@ export interface ClientSession extends StreamWriter {
   /** Says whose the session is: see `Caller.owner`. */
   readonly keyDigest: string;
   readonly description?: DataDescription;
+  /** Those of the site's own model, if the job's is external. */
+  readonly tensors?: TensorSpecs;
 }
 
 /** By client, the fields of its record that change. */

@@ -123,6 +123,7 @@ export async function readRunInputs(
   const { schema, sharedAsset, downloads = [] } = imported;
   const heldOut = { test, validation: simulation?.validation };
   let built = schema && buildMethod(resolved, schema, imported, heldOut);
+  if (imported.standInSchema) instantiateMethod(resolved, imported.standInSchema, imported.assets);
   // This throws if no amount of noise meets the privacy budget.
   built?.instance.accountant?.initialSpent();
 

@@ -1,4 +1,5 @@
 import { listUnusedColumnWarnings } from '../../datasets/column-warnings.js';
+import { getJobAdapter } from '../../domains/index.js';
 import type { Domain, Federation, Metrics } from '../../federation/contract.js';
 import { hasSecretCohorts, resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
@@ -14,6 +15,7 @@ import type { RoundAttempt } from '../rounds/round-attempt.js';
 import type { RoundContext } from '../rounds/round-dependencies.js';
 import { type DeclaredData, getKeptRound, type RoundCheckpoint, type RunMember } from '../storage/store-interfaces.js';
 import { chooseMetric, findEarlyStopReason, findFewRowsWarning, updateBestRound } from './best-round.js';
+import { readSiteWeights, takeModelFromSite } from './external-start.js';
 import { isPruningDue, markAbsences, pruneRun } from './housekeeping.js';
 import { RoundScheduler } from './round-scheduler.js';
 import type { Run } from './run.js';
@@ -37,14 +39,15 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
     await defaultsFallback.settle();
   }
   const { job, signal, emit } = run;
-  const schema = run.schema ?? (await agreeOnSchema(run));
+  const findSchema = getJobAdapter(job).isRunBySites ? takeModelFromSite : agreeOnSchema;
+  const schema = run.schema ?? (await findSchema(run));
   const { instance, startingWeights, ...serverData } = run.inputs.buildMethod(schema);
   const context: RoundContext = { instance, ...serverData };
 
   // A round always starts from decoded bytes, so a run that was resumed cannot differ from one that was not.
   let stateBytes = run.last
     ? await run.folder.blobs.get(run.last.stateDigest)
-    : await encodeInitialState(instance, await startingWeights());
+    : await encodeInitialState(instance, (await readSiteWeights(run)) ?? (await startingWeights()));
   const firstRound = (run.last?.round ?? 0) + 1;
   for (const message of listWarnings(run, instance)) emit({ event: 'warning', round: firstRound, message });
 

@@ -1,6 +1,5 @@
 import { basename, resolve } from 'node:path';
 import type { Rows } from '../../datasets/rows.js';
-import type { DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
 import type { Domain } from '../../federation/contract.js';
 import { sumTotals } from '../../federation/history.js';
@@ -260,7 +259,7 @@ export class Run {
   }
 
   /** Fixes the schema, and tells the sites. */
-  setSchema(schema: DataSchema): void {
+  setSchema(schema: Domain['schema']): void {
     this.#schema = schema;
     this.#setupDigest = undefined;
     for (const session of this.roster.sessions) this.#sendSchema(session);
