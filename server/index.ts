@@ -9,6 +9,7 @@ import type { FrontendOptions } from './frontend.js';
 import { startQueueServer } from './queue-server.js';
 import { type FinishedRun, ServerStoppedError } from './run/lifecycle.js';
 import { startServer } from './server.js';
+import type { TrackerOptions } from './trackers/run-tracking.js';
 
 export type { ServerEvent };
 export { CoveyError };
@@ -18,6 +19,8 @@ export interface ServeOptions extends ComputeOptions, Omit<FrontendOptions, 'cal
   readonly out: string;
   readonly plugins?: readonly Plugin[];
   readonly maxSpoolBytes?: number;
+  /** Where each round's metrics also go. */
+  readonly trackers?: TrackerOptions;
   /** Closes the server. */
   readonly signal?: AbortSignal;
   onEvent?(event: ServerEvent): void;

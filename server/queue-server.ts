@@ -7,6 +7,7 @@ import { JobQueue, type QueueOptions } from './jobs/job-queue.js';
 import { withEventLog } from './monitoring/event-log.js';
 import { RunRouter } from './rpc/run-router.js';
 import { isRunFolder, lockFolder } from './storage/run-folder.js';
+import { createTrackers } from './trackers/run-tracking.js';
 
 export interface QueueServerOptions extends QueueOptions, FrontendOptions {}
 
@@ -18,6 +19,8 @@ export async function startQueueServer(options: QueueServerOptions): Promise<Dae
   const { out, term } = options;
   if (isRunFolder(out))
     throw inputError(`${out} is the folder of one run. Name that run's job, or choose another --out.`);
+  // Each job makes its own. A bad setting is found here, and not as the failure of every job.
+  createTrackers(options.trackers);
   return DisposerStack.disposeOnError(async (disposers) => {
     disposers.add(lockFolder(out));
     const onEvent = await withEventLog(options.log, options.onEvent);

@@ -6,7 +6,7 @@ export type { Simulated };
 
 export type SimulateOptions = Pick<
   AllOptions,
-  'out' | 'backend' | 'threads' | 'memory' | 'workers' | 'plugins' | 'maxSpoolBytes' | 'signal'
+  'out' | 'backend' | 'threads' | 'memory' | 'workers' | 'plugins' | 'maxSpoolBytes' | 'trackers' | 'signal'
 > & {
   onEvent?(event: ServerEvent): void;
 };

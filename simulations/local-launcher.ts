@@ -1,4 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { withoutTrackerCredentials } from '../server/trackers/mlflow-api.js';
 import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
 import type { LaunchOptions, WorkerConfig } from './launcher.js';
@@ -19,6 +20,7 @@ function superviseWorker(
       child = fork(packagePath('dist', 'simulations', 'worker-main.js'), {
         stdio: ['ignore', 2, 'pipe', 'ipc'],
         execArgv: [],
+        env: withoutTrackerCredentials(process.env),
       });
       let output = '';
       child.stderr?.on('data', (text) => {

@@ -48,7 +48,9 @@ export interface SimulationStartedEvent {
   readonly resumedAfter: number;
 }
 
-export interface SimulateOptions extends ComputeOptions, Pick<ServerOptions, 'openEngine' | 'maxSpoolBytes'> {
+export interface SimulateOptions
+  extends ComputeOptions,
+    Pick<ServerOptions, 'openEngine' | 'maxSpoolBytes' | 'trackers'> {
   /** The job as it would be written in a file. Its paths are relative to the working directory. */
   readonly job: unknown;
   readonly out: string;

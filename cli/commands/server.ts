@@ -10,13 +10,17 @@ import { inputError } from '../../shared/errors.js';
 import type { Output } from '../output.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';
 import { frontendOptions, type ServerFlags } from '../server-flags.js';
+import { type TrackerFlags, trackerOptions } from '../tracker-flags.js';
 
-async function serveSingleJob(output: Output, path: string, flags: ServerFlags, term?: LeaderTerm): Promise<void> {
+type Flags = ServerFlags & TrackerFlags;
+
+async function serveSingleJob(output: Output, path: string, flags: Flags, term?: LeaderTerm): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   const display = new ServerDisplay(output);
   try {
     const job = await resolveWrittenJob(written, await loadPlugins(flags.plugin));
-    const server = await startServer({ ...frontendOptions(flags), term, job, onEvent: display.show });
+    const trackers = trackerOptions(flags);
+    const server = await startServer({ ...frontendOptions(flags), term, job, trackers, onEvent: display.show });
     showListenAddress(output, server, flags);
     display.begin(job.job.rounds, server);
     try {
@@ -29,7 +33,7 @@ async function serveSingleJob(output: Output, path: string, flags: ServerFlags, 
   }
 }
 
-async function serveQueue(output: Output, flags: ServerFlags, term?: LeaderTerm): Promise<void> {
+async function serveQueue(output: Output, flags: Flags, term?: LeaderTerm): Promise<void> {
   if (flags.set) throw inputError('--set needs a job. Give it to "covey submit".');
   const display = new ServerDisplay(output);
   let runHandle: RunHandle;
@@ -37,6 +41,7 @@ async function serveQueue(output: Output, flags: ServerFlags, term?: LeaderTerm)
   const service = await startQueueServer({
     ...frontendOptions(flags),
     term,
+    trackers: trackerOptions(flags),
     plugins: await loadPlugins(flags.plugin),
     onEvent(event) {
       if (!('job' in event)) return display.show(event);
@@ -61,7 +66,7 @@ async function serveQueue(output: Output, flags: ServerFlags, term?: LeaderTerm)
   await service.stopped;
 }
 
-export function run(output: Output, path: string | undefined, flags: ServerFlags): Promise<void> {
+export function run(output: Output, path: string | undefined, flags: Flags): Promise<void> {
   const { database, blobs, keepBlobs: keepBlobsSeconds, lease: leaseSeconds } = flags;
   const onStandby = (reason: string) => {
     output.record({ event: 'standby', reason });

@@ -17,8 +17,9 @@ import { showModelTables } from '../model-tables.js';
 import type { Output } from '../output.js';
 import { RoundProgress, recordDone, showBackend } from '../progress.js';
 import { formatResultTables } from '../result-tables.js';
+import { type TrackerFlags, trackerOptions } from '../tracker-flags.js';
 
-interface SimulateFlags extends JobFlags, Pick<SimulateOptions, 'launcher' | 'sbatch' | 'listen'> {
+interface SimulateFlags extends JobFlags, TrackerFlags, Pick<SimulateOptions, 'launcher' | 'sbatch' | 'listen'> {
   workers?: number;
   baseline?: string;
   leakage?: boolean;
@@ -83,6 +84,7 @@ export async function run(output: Output, path: string | undefined, flags: Simul
         listen,
         signal: interrupt.signal,
         maxSpoolBytes: spoolBytes(flags),
+        trackers: trackerOptions(flags),
         leakage: flags.leakage && jobToRun === written,
         onEvent(event) {
           if (event.event !== 'started') return progress.show(event);

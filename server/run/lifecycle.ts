@@ -67,17 +67,22 @@ export class ServerStoppedError extends CoveyError {
 /** Starts the rounds of a run that `openRun` gave. The handle takes over `disposers`, and closes when `term` ends. */
 export async function startRun(run: Run, disposers: DisposerStack, term?: LeaderTerm): Promise<RunHandle> {
   const { folder, engine, record } = run;
-  const { heartbeatMs, simulation } = run.settings;
+  const { heartbeatMs, simulation, tracking } = run.settings;
   disposers.add(callEvery(run.clock, heartbeatMs, () => run.roster.expireSilentSessions()));
   // The stored record goes last, since it may be what marks the rest as discarded.
   if (!run.stored.checkpoint && !run.stored.openRound) await folder.store.discard();
   await folder.store.saveRun(record);
   if (simulation?.pooled)
     await writeStatistics(folder.path, summarizeData(simulation.pooled, run.schema as DataSchema));
-  await rewriteMetrics(folder.path, await folder.store.history());
+  const history = await folder.store.history();
+  await rewriteMetrics(folder.path, history);
+  tracking?.start(run, history);
 
   const finished = runToCompletion(run, term);
-  const ended = finished.catch(() => {});
+  const ended = finished.then(
+    () => tracking?.end('finished'),
+    () => tracking?.end(wasStoppedOnPurpose(run) ? 'stopped' : 'failed'),
+  );
   const closeRequested = new AbortController();
   let closed: Promise<void> | undefined;
   const close = () => {
@@ -106,6 +111,9 @@ export async function startRun(run: Run, disposers: DisposerStack, term?: Leader
     close,
   };
 }
+
+const wasStoppedOnPurpose = ({ signal }: Run) =>
+  signal.reason instanceof ServerStoppedError || signal.reason instanceof JobCancelledError;
 
 async function runToCompletion(run: Run, term: LeaderTerm | undefined): Promise<FinishedRun> {
   try {

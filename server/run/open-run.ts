@@ -25,6 +25,7 @@ import {
   type RunFolder,
 } from '../storage/run-folder.js';
 import type { LeaderTerm, RunRecord, RunStorage, RunStore } from '../storage/store-interfaces.js';
+import { RunTracking, type TrackerOptions } from '../trackers/run-tracking.js';
 import { checkSameJob, findMismatch, matchStoredDefaults } from './check-same-job.js';
 import { DefaultsFallback } from './defaults-fallback.js';
 import { type RunInputs, readRunInputs, type SimulationInputs } from './inputs.js';
@@ -51,6 +52,7 @@ export interface RunOptions extends ComputeOptions, Pick<RunSettings, 'queue'> {
   /** Keeps the run's records and blobs here, and leaves the folder unlocked and unsynced. */
   readonly memoryStorage?: RunStorage;
   readonly clock?: Clock;
+  readonly trackers?: TrackerOptions;
   /** The settings of a new run's engine, where the user chose none. By default it has this machine to itself. */
   chooseEngineDefaults?(inputs: RunInputs): EngineSettings;
   /** Replaces the default engine, which runs on a thread of its own. */
@@ -97,8 +99,12 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   const { out, simulation, maxSpoolBytes, threads, memory } = options;
   const { backend = 'auto', heartbeatMs = DEFAULT_HEARTBEAT_MS, clock = systemClock } = options;
   const createEngine = options.openEngine ?? openEngine;
+  const tracking = options.trackers && new RunTracking(options.trackers);
   const emit = (event: ServerEvent) => {
-    if (event.event === 'round') appendMetrics(out, event);
+    if (event.event === 'round') {
+      appendMetrics(out, event);
+      tracking?.add(event);
+    }
     options.onEvent?.(event);
   };
 
@@ -153,7 +159,15 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   const fallbackJob = resumed || simulation ? undefined : job.withFirstDefaults;
   const defaultsFallback =
     fallbackJob && new DefaultsFallback(inputs, () => readRunInputs(fallbackJob, undefined, host));
-  const settings = { heartbeatMs, maxSpoolBytes, simulation, warnings, defaultsFallback, queue: options.queue };
+  const settings = {
+    heartbeatMs,
+    maxSpoolBytes,
+    simulation,
+    warnings,
+    defaultsFallback,
+    tracking,
+    queue: options.queue,
+  };
   const run = new Run(record, inputs, stored, settings, { folder, engine, clock, emit });
   disposers.add(() => run.spool.remove());
   return run;

@@ -20,6 +20,7 @@ import { TimelineRecorder } from '../rounds/timeline.js';
 import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/store-interfaces.js';
+import type { RunTracking } from '../trackers/run-tracking.js';
 import { ClientProgress } from './client-progress.js';
 import { ClientReports } from './client-reports.js';
 import { ClientRoster, type ClientSession, type MemberChanges } from './client-roster.js';
@@ -56,6 +57,8 @@ export interface RunSettings {
   readonly warnings?: readonly string[];
   /** Set for a new deployed run whose job got the revised defaults unasked. */
   readonly defaultsFallback?: DefaultsFallback;
+  /** Set if the run's metrics go to TensorBoard or MLflow. */
+  readonly tracking?: RunTracking;
   /** Set if other jobs may be waiting for this one. */
   readonly queue?: {
     /** How many invited sites may yet join, if these owners will not. */

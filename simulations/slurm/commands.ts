@@ -1,5 +1,6 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { promisify } from 'node:util';
+import { withoutTrackerCredentials } from '../../server/trackers/mlflow-api.js';
 import { inputError } from '../../shared/errors.js';
 import { getErrorCode } from '../../shared/node/files.js';
 import { pickBy } from '../../shared/objects.js';
@@ -28,7 +29,9 @@ export async function submitSlurmJob(flags: readonly string[], script: string): 
 
 async function runSbatch(flags: readonly string[], script: string): Promise<string> {
   try {
-    const running = run('sbatch', ['--parsable', ...flags], { timeout: COMMAND_TIMEOUT_MS });
+    // Slurm stores the environment with the job, and hands it to the workers.
+    const env = withoutTrackerCredentials(process.env);
+    const running = run('sbatch', ['--parsable', ...flags], { timeout: COMMAND_TIMEOUT_MS, env });
     running.child.stdin?.on('error', () => {}).end(script);
     return (await running).stdout;
   } catch (error) {
