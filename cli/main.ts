@@ -5,6 +5,7 @@ import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { getErrorCode, packagePath } from '../shared/node/files.js';
 import { reduceGcFrequency } from '../shared/node/heap.js';
+import { addExperimentFlags } from './experiment-flags.js';
 import {
   backendFlag,
   jsonFlag,
@@ -24,6 +25,7 @@ import {
 import { interrupt } from './interrupt.js';
 import { Output } from './output.js';
 import { runProgram } from './run-program.js';
+import { addTrackerFlags } from './tracker-flags.js';
 
 reduceGcFrequency();
 
@@ -53,8 +55,7 @@ program
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/init.js')));
 
-program
-  .command('simulate')
+addTrackerFlags(program.command('simulate'))
   .description('run a job on this machine, with a real server and simulated clients')
   .argument('[job]', 'a job file; without one, a spam filter is trained on the embedded e-mails')
   .option('--out <dir>', 'the run folder; the same command with the same folder resumes (default: under ./runs)')
@@ -77,6 +78,11 @@ program
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/simulate.js')));
 
+addExperimentFlags(program.command('experiment'))
+  .description('simulate a job under several settings and seeds, and compare the results')
+  .argument('<file>', 'a job, with the arms or the grid to compare')
+  .action(lazyAction(() => import('./commands/experiment.js')));
+
 /** Adds the flags of a command that accepts connections from sites. */
 const addListenFlags = (command: Command) =>
   addAccessFlags(command.option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS));
@@ -89,7 +95,7 @@ const addAccessFlags = (command: Command) =>
     .option('--invite-only', 'on loopback too, take invited sites only')
     .addOption(repeatableFlag('--allow-origin <origin>', 'let pages from there use the SDK with this server'));
 
-addListenFlags(program.command('server'))
+addTrackerFlags(addListenFlags(program.command('server')))
   .description('coordinate a job among sites that join, or with no job, whichever jobs are submitted')
   .argument('[job]', 'a job file')
   .requiredOption('--out <dir>', "the server's folder; the same command with the same folder resumes")

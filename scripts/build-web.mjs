@@ -23,7 +23,7 @@ const installedRuntime = {
 
 /** Each page is a folder of web/, with an index.html, a main script and a style.css. */
 const SERVED_PAGES = ['join', 'dashboard'];
-const SINGLE_FILE_PAGES = ['report'];
+const SINGLE_FILE_PAGES = ['report', 'experiment'];
 
 const entryPoints = (page) => ['main', 'style.css'].map((file) => ({ in: `./web/${page}/${file}`, out: page }));
 

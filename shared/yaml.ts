@@ -13,13 +13,17 @@ export const withoutNulls = (mapping: YamlMapping): YamlMapping =>
     ),
   );
 
-/** Parses YAML to plain JSON data. `lineOf` finds the line of a key, or of its nearest parent, for error messages. */
+/**
+ * Parses YAML to plain JSON data. `lineOf` finds the line of a key, or of its nearest parent, for error messages. With
+ * `merge`, the key `<<` takes in the keys of another mapping.
+ */
 export function parseYaml(
   text: string,
   formatLocation: (line: number) => string,
+  { merge = false } = {},
 ): { value: unknown; lineOf(path: KeyPath): number | undefined } {
   const lineCounter = new LineCounter();
-  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false, logLevel: 'error' });
+  const document: Document = parseDocument(text, { lineCounter, merge, prettyErrors: false, logLevel: 'error' });
   const [error] = document.errors;
   if (error)
     throw inputError(

@@ -23,10 +23,10 @@ import { mean } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
+import { pairedInterval } from '../../simulations/experiments/paired-interval.js';
 import { elideRandomWords } from './anonymizer-rivals.js';
 import { createAttacker, toAttributeClass } from './attribute-classifier.js';
 import { openDefaultEncoder } from './datasets/ranking.js';
-import { pairedInterval } from './paired-interval.js';
 
 export const attackSchema = z.strictObject({
   name: z.literal('attack'),

@@ -1,6 +1,5 @@
-import { mean, range } from '../../shared/math.js';
-import type { Experiment } from './experiment.js';
-import type { TrialResult } from './run.js';
+import type { Curve, ExperimentSummary } from '../../federation/experiment-summary.js';
+import { range } from '../../shared/math.js';
 
 const WIDTH = 300;
 const HEIGHT = 200;
@@ -28,7 +27,7 @@ const svgHorizontalLine = (left: number, right: number, y: number, style: string
 const armStyle = (arm: number) =>
   `stroke="${COLOURS[arm % COLOURS.length]}" stroke-width="2" stroke-dasharray="${arm < COLOURS.length ? 'none' : '5 3'}"`;
 
-function drawPanel(title: string, curves: number[][][]): string {
+function drawPanel(title: string, curves: readonly Curve[]): string {
   const points = curves.flat();
   const rounds = Math.max(1, ...points.map(([round]) => round));
   // The y axis runs between whole tenths.
@@ -56,22 +55,15 @@ function drawPanel(title: string, curves: number[][][]): string {
 }
 
 /** SVG of the first metric by round, averaged over seeds: a panel for each cell, and a line for each arm. */
-export function drawCurves(experiment: Experiment, results: readonly TrialResult[]): string {
-  const cells = Object.keys(experiment.cells);
-  const arms = Object.keys(experiment.arms);
-  const [metric] = experiment.metrics;
-  const extractCurve = ({ history }: TrialResult) =>
-    history.flatMap(({ round, metrics }) => (metric in metrics ? [[round, metrics[metric]]] : []));
+export function drawCurves({ title, cells, metrics: [metric] }: ExperimentSummary): string {
+  const arms = cells[0].arms.map(({ name }) => name);
   const stepX = WIDTH + 1.5 * MARGIN;
   const stepY = HEIGHT + 1.5 * MARGIN;
   const panels = cells.map((cell, i) => {
-    const curves = arms.map((arm) => {
-      const runs = results.filter((result) => result.cell === cell && result.arm === arm).map(extractCurve);
-      return runs[0].map(([round], point) => [round, mean(runs.map((curve) => curve[point][1]))]);
-    });
+    const curves = cell.arms.map((arm) => arm.curves[metric] ?? []);
     const left = MARGIN + (i % PANELS_PER_ROW) * stepX;
     const top = MARGIN + Math.floor(i / PANELS_PER_ROW) * stepY;
-    return `<g transform="translate(${left} ${top})">\n${drawPanel(cells.length > 1 ? cell : metric, curves)}\n</g>`;
+    return `<g transform="translate(${left} ${top})">\n${drawPanel(cells.length > 1 ? cell.name : metric, curves)}\n</g>`;
   });
   const left = Math.min(cells.length, PANELS_PER_ROW) * stepX;
   const legend = arms.map((arm, i) => {
@@ -85,7 +77,7 @@ export function drawCurves(experiment: Experiment, results: readonly TrialResult
   const svgOpenTag = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${left + LEGEND_WIDTH} ${height}" font-family="sans-serif" font-size="12">`;
   return [
     svgOpenTag,
-    `<title>${escapeXml(experiment.title)}</title>`,
+    `<title>${escapeXml(title)}</title>`,
     '<rect width="100%" height="100%" fill="white"/>',
     ...panels,
     ...legend,

@@ -34,10 +34,12 @@ export function setIn(root: unknown, [key, ...rest]: readonly string[], value: u
   return { ...keys, [key]: rest.length ? setIn(current, rest, value) : value };
 }
 
-/** Makes the paths in a job relative to the working directory, given the folder of its file. */
-export function resolvePaths(job: YamlMapping, folder: string): YamlMapping {
+/** Makes the paths in a job relative to the working directory, given the folder of its file. Placeholders stay. */
+export function resolvePaths(job: YamlMapping, folder: string, isPlaceholder = (_text: string) => false): YamlMapping {
   const resolveFile = (value: unknown) =>
-    typeof value === 'string' && value && !isAbsolute(value) && !parseSourceUrl(value) ? join(folder, value) : value;
+    typeof value === 'string' && value && !isAbsolute(value) && !parseSourceUrl(value) && !isPlaceholder(value)
+      ? join(folder, value)
+      : value;
   const mapFields = (value: unknown, resolvers: Record<string, (value: unknown) => unknown>) =>
     isRecord(value)
       ? mapValues(value, (each, key) => (Object.hasOwn(resolvers, key) ? resolvers[key](each) : each))
@@ -102,6 +104,10 @@ function parseOverride(text: string) {
 export const applyOverrides = (job: YamlMapping, assignments: readonly string[]): YamlMapping =>
   withoutNulls(assignments.map(parseOverride).reduce((keys, each) => setIn(keys, each.path, each.value), job));
 
+/** Whether a simulation of this job has no data of its own, and so builds on the default job. */
+export const needsEmbeddedData = (job: YamlMapping): boolean =>
+  ['path', 'generate'].every((key) => getIn(job, ['data', key]) === undefined);
+
 /**
  * Reads a job file, and applies `KEY=VALUE` overrides. A simulation that names no data runs on the embedded e-mails,
  * and then takes the default job's value for each top-level key that the file leaves out.
@@ -118,9 +124,7 @@ export async function readJobFile(
 
   const overrides = assignments.map(parseOverride);
   const applyAssignments = (base: YamlMapping) => applyOverrides(base, assignments);
-  const usesEmbeddedData =
-    purpose === 'simulation' &&
-    ['path', 'generate'].every((key) => getIn(applyAssignments(rawJob), ['data', key]) === undefined);
+  const usesEmbeddedData = purpose === 'simulation' && needsEmbeddedData(applyAssignments(rawJob));
   return {
     written: applyAssignments(usesEmbeddedData ? { ...DEFAULT_JOB, ...rawJob } : rawJob),
     locate(error) {

@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/src/experiment.js';
+import { loadExperiment, parseTrialSettings } from '../../experiments/src/experiment.js';
 import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
+import { listTrials } from '../../simulations/experiments/design.js';
 import { filesUnder, scratch } from '../support/files.js';
 
 /** Resolving such a job as a trial does would download the encoder's settings. */
@@ -15,8 +16,8 @@ test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith(
   async (file) => {
     const experiment = await loadExperiment(file.replace('.yaml', ''));
     for (const { job } of [
-      ...expandTrials(experiment),
-      ...Object.values(experiment.starts).map((keys) => mergeTrialSpec(keys)),
+      ...listTrials(experiment).map(({ settings }) => parseTrialSettings(settings)),
+      ...Object.values(experiment.starts).map((keys) => parseTrialSettings([keys])),
     ])
       await expect(namesEncoder(job) ? resolveJob(job) : resolveTrialJob(job)).resolves.toBeDefined();
   },

@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scoreByClassFrequency } from '../../experiments/src/class-scores.js';
 import { loadExperiment } from '../../experiments/src/experiment.js';
-import { pairedInterval } from '../../experiments/src/paired-interval.js';
 import { formatDifferencesTable, formatProblemDifferencesTable } from '../../experiments/src/results-table.js';
 import { range } from '../../shared/math.js';
+import { pairedInterval } from '../../simulations/experiments/paired-interval.js';
+import { summarizeExperiment } from '../../simulations/experiments/summarize.js';
 import { scratch } from '../support/files.js';
 
 // From SciPy: ttest_1samp(differences, 0).confidence_interval().
@@ -24,7 +25,7 @@ function loadThreeArms(extraKeys = '') {
   return loadExperiment(join(scratch({ 'three.yaml': text }), 'three.yaml'));
 }
 
-const result = (arm, seed, accuracy) => ({ cell: 'all', arm, seed, metrics: { accuracy }, history: [] });
+const result = (arm, seed, accuracy) => ({ cell: 'all', arm, seed, metrics: { accuracy }, history: [], folder: '' });
 
 const results = [
   result('a', 1, 0.21),
@@ -37,8 +38,8 @@ const results = [
 ];
 
 test('the first arm is compared with each other, seed by seed, in whatever order trials finished', async () => {
-  const rows = formatDifferencesTable(await loadThreeArms(), results).split('\n');
-  expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] |', '| a − c | -8.0 |']);
+  const rows = formatDifferencesTable(summarizeExperiment(await loadThreeArms(), results)).split('\n');
+  expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] |', '| a − c | -8.0 (2 seeds missing) |']);
 });
 
 test("a problem's differences are averaged over the seeds that both arms have, and then give the interval", async () => {
@@ -51,13 +52,17 @@ test("a problem's differences are averaged over the seeds that both arms have, a
     scored('b', 1, [0, 0.5, 0]),
   ];
   // The differences are 1, 2 and 6 points, whose interval is given above.
-  const rows = formatProblemDifferencesTable(await loadThreeArms(), byProblem).split('\n');
-  expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] |', '| a − c |  |']);
+  const rows = formatProblemDifferencesTable(summarizeExperiment(await loadThreeArms(), byProblem), byProblem).split(
+    '\n',
+  );
+  expect(rows.slice(2)).toEqual(['| a − b | +3.0 [-3.6, +9.6] (1 seed missing) |', '| a − c |  |']);
 });
 
 test('compare picks the pairs, and must name arms', async () => {
-  const rows = formatDifferencesTable(await loadThreeArms('compare: [[c, b]]'), results).split('\n');
-  expect(rows.slice(2)).toEqual(['| c − b | +10.0 |']);
+  const rows = formatDifferencesTable(summarizeExperiment(await loadThreeArms('compare: [[c, b]]'), results)).split(
+    '\n',
+  );
+  expect(rows.slice(2)).toEqual(['| c − b | +10.0 (2 seeds missing) |']);
   await expect(loadThreeArms('compare: [[a, d]]')).rejects.toThrow('compare: there is no arm "d"');
 });
 

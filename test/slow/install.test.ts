@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { copyFileSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
@@ -14,6 +14,17 @@ function expectDefaultJobToRun(app) {
   const { stdout, stderr } = offline(app, join(app, 'node_modules', '.bin', 'covey'), 'simulate', '--json');
   expect(JSON.parse(stdout.trim().split('\n').at(-1)).metrics.accuracy).toBeGreaterThanOrEqual(0.97);
   return stderr;
+}
+
+/** The plugin lies in the app, and so imports the installed package. */
+function expectPluginSweepToRun(app) {
+  copyFileSync(packagePath('examples', 'median.mjs'), join(app, 'my-method.mjs'));
+  const arms = { mine: { method: 'median', grid: { 'train.epochs': [1, 2] } } };
+  writeFileSync(join(app, 'sweep.yaml'), JSON.stringify({ seeds: [1], job: { rounds: 1, 'clients.count': 3 }, arms }));
+  const command = [join(app, 'node_modules', '.bin', 'covey'), 'experiment', 'sweep.yaml', '--plugin', 'my-method.mjs'];
+  const { stdout } = offline(app, ...command);
+  expect(stdout).toMatch(/mine, train.epochs=1 − mine, train.epochs=2 +[+-]\d+\.\d%/);
+  expect(readFileSync(join(app, 'runs', 'experiments', 'sweep.html'), 'utf8')).toContain('"mine, train.epochs=2"');
 }
 
 const { exports } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'));
@@ -32,9 +43,10 @@ test('the packed release installs with scripts off and no compiler, and runs its
 test.each([
   ['the pack', tarball],
   ['a git URL', `git+file://${packagePath()}`],
-])('a plain install from %s works where CUDA cannot be downloaded, and says so if it is slower', (_, source) => {
+])('a plain install from %s runs the default job and a sweep where CUDA cannot be downloaded', (_, source) => {
   const app = createApp();
   run(app, 'npm', 'install', source);
   const native = existsSync(join(app, 'node_modules', 'onnxruntime-node'));
   expect(expectDefaultJobToRun(app).includes('ONNXRUNTIME_NODE_INSTALL=skip')).toBe(!native);
+  expectPluginSweepToRun(app);
 });
