@@ -1,6 +1,6 @@
 import type { DataSchema } from '../datasets/schema.js';
-import type { Domain, Setup } from '../federation/contract.js';
-import { omitWeightSource } from '../federation/job.js';
+import type { Domain } from '../federation/contract.js';
+import { type Job, omitWeightSource } from '../federation/job.js';
 import type { ClassifierOptions } from '../models/classifiers/zoo.js';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { mapValues } from '../shared/objects.js';
@@ -28,10 +28,17 @@ export interface TrainedWeights {
   readonly model?: ClassifierOptions;
 }
 
+/** What a model's file says of its run. */
+interface ModelOrigin {
+  readonly job: Pick<Job, 'method'>;
+  readonly model: Pick<Domain['model'], 'options'>;
+  readonly schema: Domain['schema'];
+}
+
 const chooseFormat = ({ objective, reading }: Partial<DataSchema>) =>
   objective || reading?.window ? STRUCTURED_DATA_FORMAT : MODEL_FORMAT;
 
-export const buildFileMetadata = ({ job, schema }: Setup<unknown, Domain>) => ({
+export const buildFileMetadata = ({ job, schema }: Omit<ModelOrigin, 'model'>) => ({
   format: 'pt',
   covey: chooseFormat(schema as Partial<DataSchema>),
   method: JSON.stringify(job.method),
@@ -40,7 +47,7 @@ export const buildFileMetadata = ({ job, schema }: Setup<unknown, Domain>) => ({
 /** Weights under PyTorch's names. The metadata has what is needed to use them: the network, the labels, the scaling. */
 export function encodeModelFile(
   { weights, model }: TrainedWeights,
-  setup: Setup<unknown, Domain>,
+  setup: ModelOrigin,
   extra?: { tensors: Tensors; metadata: Readonly<Record<string, string>> },
 ): Uint8Array {
   return encodeSafetensors(

@@ -21,7 +21,8 @@ export interface StoredModelsByKind {
 
 type Kind = keyof StoredModelsByKind;
 
-export type StoredModel = StoredModelsByKind[Kind];
+/** Release 0.1.0 stored no `method`. */
+export type StoredModel = StoredModelsByKind[Kind] & { readonly method?: Job['method'] };
 
 const USAGE_HINTS: Readonly<Record<Kind, string>> = {
   classifier: 'The model is a classifier. Use predict().',
@@ -29,7 +30,7 @@ const USAGE_HINTS: Readonly<Record<Kind, string>> = {
   ranking: 'The model is a ranking model. Use rank().',
 };
 
-function detectKind(stored: StoredModel): Kind {
+export function detectKind(stored: StoredModel): Kind {
   if ('schema' in stored) return 'classifier';
   return 'provisions' in stored ? 'ranking' : 'language';
 }

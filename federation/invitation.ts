@@ -23,6 +23,8 @@ export type IssuedInvitation = Invitation & { readonly token: string };
 export const TRUST_PATTERN = /^([\w-]{43}|ca|plain)$/;
 export const TOKEN_BYTES = 24;
 const TOKEN_PATTERN = new RegExp(`^[0-9a-f]{${2 * TOKEN_BYTES}}$`);
+/** The server's refusal of a revoked key. The join page knows it from other refusals by this text. */
+export const REVOKED_MESSAGE = "This site's credential has been revoked.";
 const SCHEME = 'covey://';
 
 /** An invitation is one word, which a shell needs no quotes for unless it has an IPv6 address. */

@@ -63,6 +63,14 @@ function createModelSchema(rankerSchemas: readonly z.ZodObject[]) {
 export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
   const model = createModelSchema(rankerSchemas);
   return z.strictObject({
+    /** What the join page tells people about the job. It is no part of the run, and may change at any time. */
+    about: z
+      .strictObject({
+        title: z.string().min(1).max(200).optional(),
+        purpose: z.string().min(1).max(4000).optional(),
+        contact: z.string().min(1).max(200).optional(),
+      })
+      .optional(),
     seed: z.int().default(1),
     rounds: roundsSchema.default(10),
     /** The method checks the rest of these keys itself. */
@@ -215,8 +223,8 @@ export const getPretrainOptions = (model: Job['model']) => ('pretrain' in model 
 export const omitWeightSource = <Options extends object>(model: Options): Options =>
   pickBy(model as Record<string, unknown>, (_, key) => !['from', 'pretrain', 'encoder'].includes(key)) as Options;
 
-/** The job as clients see it, and as a run remembers it: nothing in it names a file, and it has no `schedule` or `defaults`. */
-export const omitPaths = ({ schedule: _schedule, defaults: _defaults, ...job }: Job): Job => ({
+/** The job as clients see it, and as a run remembers it: nothing in it names a file, and it has no `about`, `schedule` or `defaults`. */
+export const omitPaths = ({ about: _about, schedule: _schedule, defaults: _defaults, ...job }: Job): Job => ({
   ...job,
   model: omitWeightSource(job.model),
   models: job.models && mapValues(job.models, omitWeightSource),

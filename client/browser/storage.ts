@@ -1,4 +1,4 @@
-import { createStore, del, get, promisifyRequest, set, type UseStore } from 'idb-keyval';
+import { clear, createStore, del, get, promisifyRequest, set, type UseStore } from 'idb-keyval';
 import type { Asset, AssetStore } from '../../shared/assets.js';
 import { sha256 } from '../../shared/digest.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
@@ -46,6 +46,11 @@ export const indexedDbStorage = (state: string): ClientStorage => ({
     };
   },
 });
+
+/** Deletes a site's state, and the checkpoints that any site of this origin has fetched. */
+export async function clearStorage(state: string): Promise<void> {
+  await Promise.all([clear(openStore(`covey state ${state}`)), clear(openAssetStore())]);
+}
 
 /** After a reload, the old page's worker may hold the lock for a moment. */
 const LOCK_WAIT_MS = 5000;

@@ -11,7 +11,9 @@ import type { Engine } from '../../kernels/engine.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { JobDeclinedError, type SitePolicy } from '../policy/policy.js';
+import type { Proposal } from '../sdk/types.js';
 import { type AssetSource, createAssetDownloader } from '../state/assets.js';
+import { summarizeDescription } from './data-summary.js';
 import type { Participant } from './participant.js';
 
 export interface JobSetupOptions {
@@ -30,7 +32,7 @@ export interface JobSetupOptions {
   readonly plugins?: readonly Plugin[];
   readonly policy?: SitePolicy;
   /** Has the last word on a job, before anything about the data is sent. */
-  approve?(proposal: PrivacyExplanation & { runId: string; examples: number }): Promise<boolean>;
+  approve?(proposal: PrivacyExplanation & Pick<Proposal, 'runId' | 'examples' | 'dataSummary'>): Promise<boolean>;
 }
 
 /** What a host knows of the server's run. It survives reconnecting. */
@@ -103,12 +105,14 @@ export async function prepareJob(
   const unchecked = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
   const instance = unchecked && (await assertCanParticipate(unchecked, { runId, participants }, options.policy));
   if (instance && options.engine) await assertFitsMemory(instance, prepared.participants, options.engine);
+  const description = sharesDataStatistics(job) ? prepared.description : undefined;
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
     const explanation = explainPrivacy(
       instance ?? instantiateMethod(resolved, adapter.estimateSchema(job, dataset), assets),
     );
-    if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
+    const dataSummary = description && summarizeDescription(description);
+    if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length, dataSummary })))
       throw new JobDeclinedError('it was not approved');
   }
   await prepared.onAccepted?.();
@@ -121,6 +125,6 @@ export async function prepareJob(
     // Opened again, now that the weights are there.
     assets: instance || weights.length === 0 ? assets : await fetchAssets(groups),
     participants,
-    description: sharesDataStatistics(job) ? prepared.description : undefined,
+    description,
   };
 }

@@ -57,6 +57,8 @@ export interface ParticipantOptions {
     instance: MethodInstance,
     group: string | undefined,
     model: { weights: Tensors; model?: ClassifierOptions },
+    /** The rounds that the model has been trained for, and the client's data at that time. */
+    context: { round: number; data: Dataset<AnyRows> },
   ): Promise<void>;
 }
 
@@ -151,7 +153,7 @@ export class Participant {
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
     const values = decodeRequestCached(task.request, request, frozenTensors);
-    await this.#notifySharedModel(instance, task, values);
+    await this.#notifySharedModel(instance, task, values, round);
     const result = await engine.scope(
       (compute) => task.run(values, { ...client, compute }),
       signal,
@@ -199,7 +201,7 @@ export class Participant {
     await this.roundStore.prune(round, stateId, openAssignmentIds);
     if (!changed || !instance || !this.options.onModel) return;
     const personal = await this.personalModel(instance);
-    if (personal) await this.options.onModel('personal', instance, this.group, personal);
+    if (personal) await this.options.onModel('personal', instance, this.group, personal, { round, data: this.dataset });
   }
 
   async personalModel({ method }: MethodInstance) {
@@ -250,16 +252,18 @@ export class Participant {
   /** Calls `onModel` if the request has a `weights` field with every tensor of the model. */
   async #notifySharedModel(
     instance: MethodInstance,
-    { request }: TaskSpec,
+    { request, release }: TaskSpec,
     values: FieldValues<Fields>,
+    openRound: number,
   ): Promise<void> {
     if (!this.options.onModel || !request.weights?.specs) return;
     const groupWeights = selectGroupWeights(values.weights as Tensors, this.group);
     const specs = getGroupModel(instance, this.group).tensors;
     if (!Object.keys(specs).every((name) => name in groupWeights)) return;
-    await this.options.onModel('shared', instance, this.group, {
-      weights: pickBy(groupWeights, (_, name) => name in specs),
-    });
+    const weights = pickBy(groupWeights, (_, name) => name in specs);
+    // A round trains the model of the round before, and then has its own scored.
+    const round = release === 'scores' ? openRound : openRound - 1;
+    await this.options.onModel('shared', instance, this.group, { weights }, { round, data: this.dataset });
   }
 
   #encodeData(instance: MethodInstance): Client<unknown, Domain>['data'] {

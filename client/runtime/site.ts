@@ -161,8 +161,13 @@ async function fetchMissedModel(
   await writeLastRun(storage, lastRun.runId, true);
 }
 
-/** Fetches the latest shared model of the server's running job or, failing that, of the run that this site last joined. */
-export async function fetchLatestModel(options: SiteAccess & ModelDownloadOptions): Promise<DownloadedModel> {
+/**
+ * Fetches the latest shared model of `runId`. By default that is the server's running job or, failing that, the run that
+ * this site last joined.
+ */
+export async function fetchLatestModel(
+  options: SiteAccess & ModelDownloadOptions & { runId?: string },
+): Promise<DownloadedModel> {
   const account = await SiteAccount.open(options);
   const transport = account.dial(false);
   try {
@@ -173,7 +178,7 @@ export async function fetchLatestModel(options: SiteAccess & ModelDownloadOption
       transport.getJob({ protocolVersion: PROTOCOL_VERSION, hasRevisedDefaults: true }),
     );
     const lastRun = await readLastRun(options.storage);
-    for (const runId of new Set([offer.runId, lastRun?.runId])) {
+    for (const runId of new Set(options.runId ? [options.runId] : [offer.runId, lastRun?.runId])) {
       const model = runId && (await downloadModel(transport, runId, { ...options, chooseGroup: account.chooseGroup }));
       if (model) return model;
     }

@@ -1,6 +1,6 @@
 import { onAbort, sleep } from '../../shared/async/abort.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { checkExampleOptions, DataFeeder, isFileOrPath, iterateExamples } from './data-feeder.js';
+import { checkExampleOptions, DataFeeder, isFileOrPath, iterateExamples, toReadFile } from './data-feeder.js';
 import type {
   AnonymizeOptions,
   Arrays,
@@ -9,7 +9,10 @@ import type {
   ClientOptions,
   CompleteOptions,
   Example,
+  ExportFormat,
   FetchModelOptions,
+  FileLike,
+  FolderLike,
   JoinOptions,
   ModelChoice,
   Prompt,
@@ -23,7 +26,8 @@ import { WorkerRpc } from './worker-rpc.js';
 const ELIGIBILITY_POLL_MS = 5000;
 
 /** Identifies what the server decides in a proposal. If any of that changes, the app must approve again. */
-export const approvalKey = (proposal: Proposal) => JSON.stringify({ ...proposal, examples: undefined });
+export const approvalKey = (proposal: Proposal) =>
+  JSON.stringify({ ...proposal, examples: undefined, dataSummary: undefined });
 
 /** One `join` call on the worker. It lasts from joining or resuming until the last job ends or the client pauses. */
 interface ClientSession {
@@ -124,8 +128,8 @@ export class ClientProxy implements Client {
     }
   }
 
-  async fetchModel(invitation: string, { name, group }: FetchModelOptions = {}) {
-    return this.#ensureWorker().rpc.call('fetchModel', invitation, { name, group });
+  async fetchModel(invitation: string, { name, group, runId }: FetchModelOptions = {}) {
+    return this.#ensureWorker().rpc.call('fetchModel', invitation, { name, group, runId });
   }
 
   add(examples: Iterable<Example> | Arrays): void {
@@ -153,6 +157,18 @@ export class ClientProxy implements Client {
       Array.isArray(example) || ArrayBuffer.isView(example) ? { features: example } : example,
     );
     return this.#ensureWorker().rpc.call('predict', normalized, options);
+  }
+
+  async predictFile(data: FileLike | FolderLike, options: ModelChoice = {}) {
+    return this.#ensureWorker().rpc.call('predictFile', await toReadFile(data), options);
+  }
+
+  async describeModel(options: ModelChoice = {}) {
+    return this.#ensureWorker().rpc.call('describeModel', options);
+  }
+
+  async exportModel(options: ModelChoice & { format?: ExportFormat } = {}) {
+    return this.#ensureWorker().rpc.call('exportModel', options);
   }
 
   complete(prompts: readonly Prompt[], options: CompleteOptions = {}) {
@@ -282,14 +298,14 @@ export class ClientProxy implements Client {
   #startSession(
     rpc: WorkerRpc,
     invitation: string,
-    { name, group, policy, once, approve }: JoinOptions,
+    { name, group, policy, once, score, approve }: JoinOptions,
   ): ClientSession {
     const session: ClientSession = {};
     const end = (ended: ClientSession['ended']) => {
       session.ended = ended;
       this.#wakeJoinLoop();
     };
-    rpc.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
+    rpc.call('join', invitation, { name, group, policy, once, score }, approve !== undefined).then(
       () => end({}),
       (error) => end({ error }),
     );

@@ -19,11 +19,11 @@ import { parseSettings } from '../../shared/settings.js';
 import type { ChatPlatform } from '../chat/endpoint.js';
 import { openChat, parseChatOptions } from '../chat/open-chat.js';
 import { policySchema } from '../policy/policy.js';
-import type { ParticipantOptions } from '../runtime/participant.js';
 import { fetchLatestModel, type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
 import type { ClientStorage } from '../state/storage.js';
 import { AppExamples } from './app-examples.js';
+import { LocalScorer } from './local-scorer.js';
 import { ClientModelStore, parseRankingRecords } from './model-store.js';
 import type { AnonymizeOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 import type {
@@ -157,6 +157,18 @@ class ClientWorker implements WorkerCalls {
     return this.#models.predict(this.#getEngine, examples, options);
   }
 
+  predictFile(...[source, options]: Parameters<WorkerCalls['predictFile']>) {
+    return this.#models.predictFile(this.#getEngine, source, options);
+  }
+
+  describeModel(options: ModelChoice) {
+    return this.#models.describe(options);
+  }
+
+  exportModel(...[options]: Parameters<WorkerCalls['exportModel']>) {
+    return this.#models.export(options);
+  }
+
   async complete(...[id, prompts, options, streams]: Parameters<WorkerCalls['complete']>) {
     const cancel = new AbortController();
     const onText = streams ? (text: string) => this.post({ completion: id, text }) : undefined;
@@ -206,10 +218,10 @@ class ClientWorker implements WorkerCalls {
     return { storage, assets, openEncoder, dial, plugins: await this.#loadPlugins() };
   }
 
-  readonly #saveModel: NonNullable<ParticipantOptions['onModel']> = async (kind, ...model) => {
+  async #saveModel(...[kind, ...model]: Parameters<ClientModelStore['save']>) {
     await this.#models.save(kind, ...model);
     this.#emit({ event: 'model', kind });
-  };
+  }
 
   /** The client's own records, for a ranking model. */
   async #loadLocalRecords(job: Job) {
@@ -243,16 +255,21 @@ class ClientWorker implements WorkerCalls {
   async #serve(
     siteOptions: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & {
       signal: AbortSignal;
+      score?: boolean;
     },
     needsApproval: boolean,
   ) {
     const { platform } = this;
     const warn = (message: string) => this.#emit({ event: 'warning', message });
+    const scorer = siteOptions.score ? new LocalScorer(siteOptions, (event) => this.#emit(event)) : undefined;
     await serveSite({
       ...siteOptions,
       own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony'),
       ...(await this.#getSiteResources()),
-      watchModels: () => this.#saveModel,
+      watchModels: () => async (kind, instance, group, model, context) => {
+        await this.#saveModel(kind, instance, group, model);
+        await scorer?.score(kind, instance, group, model, context);
+      },
       onMissedEnd: ({ instance, group, weights }) => this.#saveModel('shared', instance, group, { weights }),
       read: async (resolved, name) =>
         this.#file
@@ -268,7 +285,11 @@ class ClientWorker implements WorkerCalls {
         : undefined,
       onEvent: (event) => this.#forwardEvent(event),
       onEnd: async ({ instance, participant, shared }) => {
-        if (shared) await this.#saveModel('shared', instance, participant.group, shared);
+        const { group, dataset: data } = participant;
+        if (shared) {
+          await this.#saveModel('shared', instance, group, shared);
+          await scorer?.score('shared', instance, group, shared, { data });
+        }
         this.#emit({ event: 'finished', method: instance.job.method.name, rounds: instance.job.rounds });
       },
     });

@@ -1,13 +1,18 @@
 import { inputError } from '../../shared/errors.js';
-import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
+import type { Arrays, ClientOptions, Example, FileLike, FolderLike } from './types.js';
+import type { ReadFile } from './worker-messages.js';
 import type { WorkerRpc } from './worker-rpc.js';
 
 /** Small enough that copying one message to the worker does not block the app's thread for long. */
 const EXAMPLES_PER_MESSAGE = 256;
 const DEFAULT_MIN_STREAMED_EXAMPLES = 100;
 
-export const isFileOrPath = (data: NonNullable<ClientOptions['data']>): data is string | FileLike =>
-  typeof data === 'string' || 'arrayBuffer' in data;
+export const isFileOrPath = (data: NonNullable<ClientOptions['data']>): data is string | FileLike | FolderLike =>
+  typeof data === 'string' || 'arrayBuffer' in data || 'files' in data;
+
+/** A folder's files cross to the worker as they are, and are read there one at a time. */
+export const toReadFile = async (data: FileLike | FolderLike): Promise<ReadFile> =>
+  'files' in data ? data : { name: data.name ?? 'the file', bytes: new Uint8Array(await data.arrayBuffer()) };
 
 export function* iterateExamples(data: Iterable<Example> | Arrays): Generator<Example> {
   if (Symbol.iterator in data) return yield* data;
@@ -171,12 +176,8 @@ export class DataFeeder {
     return count;
   }
 
-  async #sendFile(data: string | FileLike): Promise<void> {
-    const source =
-      typeof data === 'string'
-        ? data
-        : { name: data.name ?? 'the file', bytes: new Uint8Array(await data.arrayBuffer()) };
-    await this.rpc.call('useFile', source);
+  async #sendFile(data: string | FileLike | FolderLike): Promise<void> {
+    await this.rpc.call('useFile', typeof data === 'string' ? data : await toReadFile(data));
   }
 
   /** A stream waits while the client has a failure, which only `clear` ends. */

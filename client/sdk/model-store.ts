@@ -23,8 +23,8 @@ import { promptSchema } from '../../shared/prompt-schema.js';
 import { parseSettings } from '../../shared/settings.js';
 import { readTree, writeTree } from '../state/checksummed-files.js';
 import type { KeyValueStore } from '../state/round-store.js';
-import type { CompleteOptions, Example, ModelChoice, Prompt, RankOptions } from './types.js';
-import type { WorkerSettings } from './worker-messages.js';
+import type { CompleteOptions, Example, ExportFormat, ModelChoice, Prompt, RankOptions } from './types.js';
+import type { ReadFile, WorkerSettings } from './worker-messages.js';
 
 type ModelSlot = NonNullable<ModelChoice['model']>;
 
@@ -47,7 +47,7 @@ export class ClientModelStore {
 
   async save(slot: ModelSlot, instance: MethodInstance, group: string | undefined, trained: TrainedWeights) {
     const model = getGroupModel(instance, group);
-    const saved = getModelAdapter(model).toStoredModel(model, trained, instance);
+    const saved = { ...getModelAdapter(model).toStoredModel(model, trained, instance), method: instance.job.method };
     await writeTree(this.store, slot, saved);
     // These serve the site itself, and so outlast later jobs.
     if (APPLICATION_MODELS.some((name) => name === model.options.name))
@@ -69,6 +69,29 @@ export class ClientModelStore {
     const { predictRows } = await import('../../domains/classification/prediction.js');
     const model = await this.#openClassifier(options, schema);
     return predictRows(await engine(), { model, weights, schema }, table.rows);
+  }
+
+  async predictFile(engine: () => Promise<Engine>, source: ReadFile, choice: ModelChoice) {
+    const { schema, weights, options } = requireStoredKind(await this.#load(choice), 'classifier');
+    const { predictFile } = await import('./file-prediction.js');
+    return predictFile(await engine(), { model: await this.#openClassifier(options, schema), weights, schema }, source);
+  }
+
+  async describe(choice: ModelChoice) {
+    const saved = await this.#find(choice);
+    return saved && (await import('../../domains/stored-model-export.js')).describeStoredModel(saved);
+  }
+
+  async export({ format = 'safetensors', ...choice }: ModelChoice & { format?: ExportFormat }) {
+    const { exportStoredModel } = await import('../../domains/stored-model-export.js');
+    return exportStoredModel(await this.#load(choice), format, {
+      openClassifier: ({ options, schema }) => this.#openClassifier(options, schema),
+      openLanguageModel: (saved) => this.#openLanguageModel(saved),
+    });
+  }
+
+  async #openLanguageModel({ options, manifest }: StoredModelsByKind['language']) {
+    return buildLanguageModel(options, manifest && (await openCheckpoint(manifest, this.host.assets)));
   }
 
   async #openClassifier(options: ClassifierOptions, schema: DataSchema) {
@@ -96,10 +119,7 @@ export class ClientModelStore {
     }: CompleteOptions & { onText?(text: string): void },
   ) {
     const saved = requireStoredKind(await this.#load(choice), 'language');
-    const model = buildLanguageModel(
-      saved.options,
-      saved.manifest && (await openCheckpoint(saved.manifest, this.host.assets)),
-    );
+    const model = await this.#openLanguageModel(saved);
     const records = parseSettings(z.array(promptSchema), prompts, ['prompts']).map((prompt, i) => ({
       where: `Prompt ${i + 1}`,
       prompt,
@@ -143,9 +163,13 @@ export class ClientModelStore {
     };
   }
 
-  async #load({ model }: ModelChoice): Promise<StoredModel> {
+  async #find({ model }: ModelChoice): Promise<StoredModel | undefined> {
     const read = (slot: ModelSlot) => readTree<StoredModel>(this.store, slot);
-    const saved = (await read(model ?? 'personal')) ?? (model ? undefined : await read('shared'));
+    return (await read(model ?? 'personal')) ?? (model ? undefined : await read('shared'));
+  }
+
+  async #load({ model }: ModelChoice): Promise<StoredModel> {
+    const saved = await this.#find({ model });
     if (!saved)
       throw inputError(
         `This client has no ${model ? `${model} ` : ''}model yet. It gets one by taking part in a round.`,

@@ -21,8 +21,14 @@ export interface FileLike {
   arrayBuffer(): Promise<ArrayBuffer>;
 }
 
+/** Images that a person has picked in a browser. Each `path` leads from the folder, and its first part is the image's label. */
+export interface FolderLike {
+  readonly name: string;
+  readonly files: readonly { readonly path: string; readonly content: FileLike }[];
+}
+
 /** A client's training data. A string is a path, which only Node can read. */
-export type Data = Arrays | Iterable<Example> | AsyncIterable<Example> | FileLike | string;
+export type Data = Arrays | Iterable<Example> | AsyncIterable<Example> | FileLike | FolderLike | string;
 
 export interface ClientOptions {
   /** Where the key, private state and models are kept: a folder in Node, and the name of a database in a browser. */
@@ -118,6 +124,26 @@ export interface DisclosedField {
 /** @deprecated Use `DisclosedField`. */
 export type Leaving = DisclosedField;
 
+/** What the server is told of one column on joining, beside its name and how many of its cells are filled. */
+export interface ReportedColumn {
+  readonly name: string;
+  /** Whether it is told the mean and the deviation. */
+  readonly moments: boolean;
+  /** Whether it is told how many words the cells have in all. */
+  readonly wordCount: boolean;
+  /** The values that it is told, each with its number of rows. */
+  readonly values: readonly string[];
+}
+
+/** Every name and value that a client sends on joining. */
+export interface DataSummary {
+  /** Its `name` is empty unless the labels are a table's column. */
+  readonly label: ReportedColumn;
+  readonly columns: readonly ReportedColumn[];
+  /** The table's further columns, of which the server is told only the names. */
+  readonly otherColumns: readonly string[];
+}
+
 /** What a job would have the client do and send. `JoinOptions.approve` accepts or declines it. */
 export interface Proposal {
   readonly runId: string;
@@ -130,6 +156,8 @@ export interface Proposal {
    * Under secure aggregation the server sees only their sum over clients.
    */
   readonly statistics: boolean;
+  /** The names and values among those statistics. */
+  readonly dataSummary?: DataSummary;
   /** The sizes assume the client's own labels. They grow if other clients bring more labels. */
   readonly fields: readonly DisclosedField[];
   /** In words, what the method's replies give away, if the method says so. */
@@ -153,6 +181,8 @@ export interface JoinOptions {
   readonly policy?: SitePolicy;
   /** Leaves after one job, even if the server has more. */
   readonly once?: boolean;
+  /** Scores each new model on the client's own rows, for the `scored` event. Those scores are not sent. */
+  readonly score?: boolean;
   /**
    * Whether the device may train now, for example because it is charging or idle. The client pauses while this is
    * false.
@@ -197,6 +227,15 @@ export interface ClientEvents {
   warning: { readonly message: string };
   /** `predict` has a newer model. */
   model: { readonly kind: 'shared' | 'personal' };
+  /** With `score`: how the model that `predict` would use does after `round`. Round 0 is before any training. */
+  scored: {
+    readonly round: number;
+    readonly metrics: Readonly<Record<string, number>>;
+    /** How many rows were scored: at most 1,000, or 8 for a language model. A ranking model gives no count. */
+    readonly rows?: number;
+    /** False if the job holds no rows out, so that these are training rows. */
+    readonly heldOut: boolean;
+  };
   paused: object;
   resumed: object;
   /** The client declined a job or failed at it, and waits for the server's next one. */
@@ -228,6 +267,37 @@ export type Prediction = WithAbsentFields<
   PredictionFields,
   'label' | 'probability' | 'value' | 'labels' | 'mask' | 'risk'
 >;
+
+export interface FilePredictions {
+  /** One for each row or image. An image is known by its `file`, and a window of a series by its last step. */
+  readonly predictions: readonly (Prediction & {
+    readonly probabilities?: Readonly<Record<string, number>>;
+    readonly file?: string;
+    readonly entity?: string;
+    readonly lastStepTime?: string;
+  })[];
+  /** The same as a table, in which no cell can be taken for a spreadsheet's formula. */
+  readonly csv: string;
+  readonly warnings: readonly string[];
+}
+
+/** What a stored model takes and gives. */
+export interface ModelDescription {
+  /** The call that uses it. */
+  readonly call: 'predict' | 'complete' | 'rank';
+  /** What `predict` takes. A series can be predicted only from a file, since the model reads several rows at once. */
+  readonly input?: 'table' | 'series' | 'images';
+  readonly columns?: readonly {
+    readonly name: string;
+    readonly type?: 'number' | 'category' | 'text' | 'date';
+    readonly values?: readonly string[];
+  }[];
+  readonly label?: string;
+  /** The formats that `exportModel` has for it. */
+  readonly formats: readonly ExportFormat[];
+}
+
+export type ExportFormat = 'safetensors' | 'onnx';
 
 /** A user's message, or a conversation. */
 export type Prompt = string | readonly { readonly role: string; readonly content: string }[];
@@ -298,7 +368,10 @@ export interface Routed {
   answer?: string;
 }
 
-export type FetchModelOptions = Pick<JoinOptions, 'name' | 'group'>;
+export interface FetchModelOptions extends Pick<JoinOptions, 'name' | 'group'> {
+  /** Only this run's model will do. A proposal has the id. */
+  readonly runId?: string;
+}
 
 export interface Client {
   /**
@@ -322,6 +395,12 @@ export interface Client {
   resume(): void;
   /** Classifies examples with the latest stored model. It needs no server. */
   predict(examples: readonly (Example | ArrayLike<number>)[], options?: ModelChoice): Promise<Prediction[]>;
+  /** Like `predict`, for every row of a file or, in a browser, every image of a folder. */
+  predictFile(data: FileLike | FolderLike, options?: ModelChoice): Promise<FilePredictions>;
+  /** Says how to use the latest stored model, or resolves with nothing if there is none. */
+  describeModel(options?: ModelChoice): Promise<ModelDescription | undefined>;
+  /** The latest stored model's files by their names, as a run folder or `covey export` has them. It needs no server. */
+  exportModel(options?: ModelChoice & { readonly format?: ExportFormat }): Promise<Record<string, Uint8Array>>;
   /** Completes prompts with the latest stored language model. It needs no server. */
   complete(prompts: readonly Prompt[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
   /** Like `complete` for one prompt, piece by piece as the text is written. Leaving the loop stops the model. */

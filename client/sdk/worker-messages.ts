@@ -6,9 +6,13 @@ import type {
   ClientOptions,
   CompleteOptions,
   Example,
+  ExportFormat,
   FetchModelOptions,
+  FilePredictions,
+  FolderLike,
   JoinOptions,
   ModelChoice,
+  ModelDescription,
   Prediction,
   Prompt,
   Proposal,
@@ -25,8 +29,11 @@ export type WorkerSettings = Pick<
   readonly plugins: readonly string[];
 };
 
-/** A path, or what was read from a file. */
-export type FileSource = string | { readonly name: string; readonly bytes: Uint8Array };
+/** What was read from a file, or a folder whose files are yet to be read. */
+export type ReadFile = { readonly name: string; readonly bytes: Uint8Array } | FolderLike;
+
+/** A string is a path. */
+export type FileSource = string | ReadFile;
 
 /** What the app's thread can ask of the worker. */
 export interface WorkerCalls {
@@ -44,7 +51,7 @@ export interface WorkerCalls {
   /** With `needsApproval`, each job is proposed, and waits for `decide`. */
   join(
     invitation: string,
-    options: Pick<JoinOptions, 'name' | 'group' | 'policy' | 'once'>,
+    options: Pick<JoinOptions, 'name' | 'group' | 'policy' | 'once' | 'score'>,
     needsApproval: boolean,
   ): Promise<void>;
   fetchModel(invitation: string, options: FetchModelOptions): Promise<{ round: number }>;
@@ -52,6 +59,9 @@ export interface WorkerCalls {
   /** Disconnects, and makes the pending `join` reject. */
   leave(): void;
   predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
+  predictFile(source: ReadFile, options: ModelChoice): Promise<FilePredictions>;
+  describeModel(options: ModelChoice): Promise<ModelDescription | undefined>;
+  exportModel(options: ModelChoice & { format?: ExportFormat }): Promise<Record<string, Uint8Array>>;
   /** The caller picks the `id`. With `streams`, each piece of text is posted under it. */
   complete(
     id: number,

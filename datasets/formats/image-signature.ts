@@ -2,6 +2,8 @@ import { startsWith } from '../data-file.js';
 
 export const IMAGE_FORMAT_NAMES = 'PNG, JPEG, TIFF or WebP';
 
+export const IMAGE_SUFFIX = /\.(png|jpe?g|jpe|jfif|tiff?|webp)(\.gz)?$/i;
+
 export const SIGNATURE_BYTES = 12;
 
 /** Either byte order, of TIFF and of BigTIFF. */

@@ -6,8 +6,8 @@ import { arraysToRows } from '../formats/array-rows.js';
 import type { NdArray } from '../formats/nd-array.js';
 import type { ReadOptions } from '../read-options.js';
 import type { Dataset, Rows } from '../rows.js';
+import { chooseSplits, findLabelsName, isLabelsName, needsLabels } from '../split-names.js';
 import { type DiskFile, type HashingOpener, listFolder, readWholeFile } from './files.js';
-import { chooseSplits, findLabelsName, isLabelsName, needsLabels } from './split-names.js';
 
 const readArray = async (file: DiskFile): Promise<NdArray> =>
   file.gzipped ? readArrayStream(file) : parseArray(await readWholeFile(file));

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { inputError } from '../../shared/errors.js';
+import { TEST_SPLIT, TRAIN_SPLIT } from '../split-names.js';
 import { findFiles } from './files.js';
 import { IMAGE_SUFFIX } from './images.js';
-import { TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 
 const splitPath = (path: string) => path.normalize().split(/[\\/]+/);
 

@@ -6,12 +6,12 @@ import { detectFormat } from '../formats/detect.js';
 import { readFirstLines, splitRoughly } from '../formats/raw-table.js';
 import type { ReadOptions } from '../read-options.js';
 import type { Dataset } from '../rows.js';
+import { TEST_SPLIT, TRAIN_SPLIT } from '../split-names.js';
 import { type DiskFile, type HashingOpener, listFolder } from './files.js';
 import { ImageIndex } from './image-index.js';
 import { findColumnName, findImageColumns, type ImageTable, readImageTables, unwrapImageCell } from './image-table.js';
 import { IMAGE_SUFFIX } from './images.js';
 import { readParquetLayout, readRawTable, TABLE_SUFFIX } from './raw-tables.js';
-import { TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 
 // Decides whether a file, or the files of a folder, are tables of images, and which split each is.
 

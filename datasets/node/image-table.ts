@@ -9,7 +9,7 @@ import { normalizeColumnName } from '../tables/cells.js';
 import { TableBuilder } from '../tables/table-builder.js';
 import { EmbeddedFileReader } from './embedded-file-reader.js';
 import type { HashingOpener } from './files.js';
-import { ImageCollector } from './image-collector.js';
+import { createImageCollector } from './image-collector.js';
 import type { ImageIndex } from './image-index.js';
 import { IMAGE_SUFFIX } from './images.js';
 import { EmbeddedFile, unwrapFileCell } from './raw-tables.js';
@@ -106,7 +106,7 @@ export async function readImageTables(
 ): Promise<DenseRows> {
   const [{ source, labelColumn, otherColumns }] = tables;
   const rowCount = tables.reduce((count, { rows }) => count + rows.length, 0);
-  const collector = new ImageCollector(source, options);
+  const collector = createImageCollector(source, options);
   const embedded = new EmbeddedFileReader();
   const labels: string[] = [];
   const groups: string[] = [];

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
+import { IMAGE_SUFFIX } from '../formats/image-signature.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows } from '../rows.js';
 import { findFiles, type HashingOpener } from './files.js';
-import { ImageCollector } from './image-collector.js';
+import { createImageCollector } from './image-collector.js';
 
-export { MixedImageSizesError } from './image-collector.js';
-
-export const IMAGE_SUFFIX = /\.(png|jpe?g|jpe|jfif|tiff?|webp)(\.gz)?$/i;
+export { MixedImageSizesError } from '../images/image-collector.js';
+export { IMAGE_SUFFIX };
 
 export interface ImageFile {
   readonly path: string;
@@ -38,7 +38,7 @@ export async function readImages(
     throw inputError(
       `data.entity is "${options.entity}", and ${source} has no labels file that could have that column.`,
     );
-  const collector = new ImageCollector(source, options);
+  const collector = createImageCollector(source, options);
   for (const { path, label } of imageFiles) {
     opener.addToDigest(label);
     await collector.add(await opener.read(path));

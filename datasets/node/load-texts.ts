@@ -2,11 +2,11 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { statInput } from '../../shared/node/files.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
+import { chooseSplits, type SplitNames } from '../split-names.js';
 import { type GeneratorOptions, generateTexts } from '../synthetic/generators.js';
 import { readTexts, type TextRows } from '../text-records.js';
 import { HashingOpener, listFolder } from './files.js';
 import { JSON_FILE, type LoadedDataset } from './load.js';
-import { chooseSplits, type SplitNames } from './split-names.js';
 import { finishLoading } from './unread-files.js';
 
 export interface TextSource {

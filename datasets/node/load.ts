@@ -9,13 +9,13 @@ import { findObjective } from '../objectives/index.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
 import type { AnyRows, Dataset, Rows } from '../rows.js';
 import { unpackMail } from '../spam-corpus.js';
+import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from '../split-names.js';
 import { readArrayFile, readNpzFile } from './arrays.js';
 import { type DiskFile, HashingOpener, listFolder, readWholeFile } from './files.js';
 import { readImageTableFile, readImageTableFolder } from './image-table-files.js';
 import { findImages, readImages } from './images.js';
 import { refuseMaskFolders } from './mask-pairs.js';
 import { openRanges } from './raw-tables.js';
-import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 import { finishLoading } from './unread-files.js';
 
 export interface LoadedDataset<R extends AnyRows = Rows> extends Dataset<R> {

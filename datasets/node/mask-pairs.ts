@@ -2,9 +2,9 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { formatNameList, pluralize } from '../../shared/format.js';
 import type { ReadOptions } from '../read-options.js';
+import { TEST_SPLIT, TRAIN_SPLIT } from '../split-names.js';
 import { findFiles } from './files.js';
 import { IMAGE_SUFFIX } from './images.js';
-import { TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 
 // Tells masks from images, and pairs them, by the names of their files and folders.
 

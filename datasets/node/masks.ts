@@ -7,7 +7,7 @@ import type { ReadOptions } from '../read-options.js';
 import type { Dataset, DenseRows } from '../rows.js';
 import { decodeImage } from './decode-image.js';
 import type { HashingOpener } from './files.js';
-import { ImageCollector } from './image-collector.js';
+import { createImageCollector } from './image-collector.js';
 import { type DecodedMask, decodeMask } from './mask-files.js';
 import { findMaskPairs, type MaskPair } from './mask-pairs.js';
 
@@ -108,7 +108,7 @@ async function readPairs(
   opener: HashingOpener,
   options: ReadOptions,
 ) {
-  const collector = new ImageCollector(source, options);
+  const collector = createImageCollector(source, options);
   const masks: RunLengthMask[] = [];
   for (const { image, mask } of pairs) {
     const file = await opener.read(image);

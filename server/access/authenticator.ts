@@ -1,5 +1,6 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { signInText } from '../../federation/invitation.js';
+import type { InvitationState } from '../../federation/invitation-preview.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -110,6 +111,14 @@ export class Authenticator {
         `Send a key of at least ${MIN_KEY_LENGTH} characters as "authorization: Bearer <key>".`,
       );
     return { owner: sha256Sync(bearer) };
+  }
+
+  /** The bearer is an invitation's token, or the ticket of a site, whose invitation counts as open for as long as it is enrolled. */
+  checkInvitation(credentials: CallCredentials): { state: InvitationState; group?: string } {
+    const { bearer = '', from } = credentials;
+    if (bearer.startsWith('ticket.')) return { state: 'open', group: this.authenticate(credentials).site?.group };
+    this.checkRate(from);
+    return this.options.access?.siteRegistry.checkToken(bearer) ?? { state: 'unknown' };
   }
 
   /** Whether a bearer token is good for any call. It counts against no rate, and records nothing. */

@@ -1,4 +1,5 @@
-import { TOKEN_BYTES } from '../../federation/invitation.js';
+import { REVOKED_MESSAGE, TOKEN_BYTES } from '../../federation/invitation.js';
+import type { InvitationState } from '../../federation/invitation-preview.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { secureRandomHex } from '../../shared/digest.js';
@@ -17,9 +18,22 @@ export interface EnrolmentRequest extends Pick<SiteRecord, 'publicKey' | 'audien
   readonly token: string;
 }
 
-const invitationError = (reason: string) =>
-  new StatusError('UNAUTHENTICATED', `${reason} Ask the server's operator for a new one.`);
-export const revokedError = () => new StatusError('UNAUTHENTICATED', "This site's credential has been revoked.");
+const INVITATION_REFUSALS = {
+  unknown: 'This server issued no such invitation.',
+  revoked: 'The invitation has been revoked.',
+  used: 'The invitation has already been used.',
+  expired: 'The invitation has expired.',
+};
+
+const invitationError = (state: keyof typeof INVITATION_REFUSALS) =>
+  new StatusError('UNAUTHENTICATED', `${INVITATION_REFUSALS[state]} Ask the server's operator for a new one.`);
+export const revokedError = () => new StatusError('UNAUTHENTICATED', REVOKED_MESSAGE);
+
+function getInvitationState({ revoked, usesLeft, expiresMs }: InvitationRecord): InvitationState {
+  if (revoked) return 'revoked';
+  if (usesLeft === 0) return 'used';
+  return expiresMs <= Date.now() ? 'expired' : 'open';
+}
 
 /**
  * The invitations that were issued and the sites that used them. It answers from memory, and stores each change before
@@ -49,9 +63,13 @@ export class SiteRegistry {
   }
 
   get openInvitations(): InvitationRecord[] {
-    return [...this.#invitations.values()].filter(
-      (invitation) => !invitation.revoked && invitation.usesLeft > 0 && invitation.expiresMs > Date.now(),
-    );
+    return [...this.#invitations.values()].filter((invitation) => getInvitationState(invitation) === 'open');
+  }
+
+  /** Whether a token could enrol a site now. It does not use the invitation up. */
+  checkToken(token: string): { state: InvitationState; group?: string } {
+    const invitation = this.#invitations.get(sha256Sync(token));
+    return invitation ? { state: getInvitationState(invitation), group: invitation.group } : { state: 'unknown' };
   }
 
   findByKey(publicKey: string): SiteRecord | undefined {
@@ -90,11 +108,9 @@ export class SiteRegistry {
       if (existing?.audience === enrolment.audience) return existing;
 
       const invitation = this.#invitations.get(sha256Sync(token));
-      if (!invitation || invitation.audience !== enrolment.audience)
-        throw invitationError('This server issued no such invitation.');
-      if (invitation.revoked) throw invitationError('The invitation has been revoked.');
-      if (invitation.usesLeft === 0) throw invitationError('The invitation has already been used.');
-      if (invitation.expiresMs <= Date.now()) throw invitationError('The invitation has expired.');
+      if (!invitation || invitation.audience !== enrolment.audience) throw invitationError('unknown');
+      const state = getInvitationState(invitation);
+      if (state !== 'open') throw invitationError(state);
 
       const name = existing?.name ?? this.#chooseName(invitation, enrolment.name);
       const site = {

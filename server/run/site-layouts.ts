@@ -57,6 +57,15 @@ export class SiteLayouts {
     if (group?.sessions.size === 0) this.#groups.delete(toKey(layout));
   }
 
+  /** The layout that most waiting sites have, and whether they are enough to keep out those that conflict with it. */
+  findCommonest(): { layout: DataLayout; isSettled: boolean } | undefined {
+    const countClients = (group: LayoutGroup) => this.#listClients(group).length;
+    const [commonest] = [...this.#groups.values()]
+      .filter(countClients)
+      .sort((a, b) => countClients(b) - countClients(a));
+    return commonest && { layout: commonest.layout, isSettled: this.#hasHalf([commonest]) };
+  }
+
   /** Says which two of the sites that are here cannot train together, if any. */
   describeConflict(): string | undefined {
     for (const group of this.#groups.values()) {

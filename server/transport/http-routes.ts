@@ -5,6 +5,7 @@ import { loadOptional } from '../../shared/node/optional-packages.js';
 import { type Authenticator, parseBearer } from '../access/authenticator.js';
 import type { DashboardFeed } from '../dashboard/feed.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
+import { previewInvitation } from '../rpc/invitation-preview.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import type { CallTable } from './call-table.js';
 import { type ConnectionLimiter, formatPeer } from './connection-limiter.js';
@@ -29,7 +30,12 @@ export function parseOrigin(text: string): string {
   return `${url.protocol}//${url.host}`;
 }
 
-const PAGES: Record<string, string> = { '/join': 'join.html', '/dashboard': 'dashboard.html' };
+const PAGES: Record<string, string> = {
+  '/join': 'join.html',
+  '/dashboard': 'dashboard.html',
+  // A service worker controls only the paths below its own.
+  '/service-worker.js': 'service-worker.js',
+};
 const HTTP_STATUS: Record<string, number> = { UNAUTHENTICATED: 401, RESOURCE_EXHAUSTED: 429 };
 
 const SECURITY_HEADERS = {
@@ -105,6 +111,11 @@ export function createHttpHandler({
           ? await scrapeMetrics()
           : { type: 'application/json', text: JSON.stringify(await dashboard.read(searchParams)) };
       return response.writeHead(200, { 'content-type': type, 'cache-control': 'no-store' }).end(text);
+    }
+    if (pathname === '/invitation') {
+      const preview = await previewInvitation({ authenticator, router, jobs }, credentials, searchParams.get('job'));
+      const headers = { 'content-type': 'application/json', 'cache-control': 'no-store' };
+      return response.writeHead(200, headers).end(JSON.stringify(preview));
     }
     authenticator.checkRate(credentials.from);
     const name = PAGES[pathname] ?? /^\/assets\/(.+)$/.exec(pathname)?.[1];

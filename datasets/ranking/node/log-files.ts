@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { detectFormat } from '../../formats/detect.js';
 import { type DiskFile, type HashingOpener, listFolder } from '../../node/files.js';
 import { readParquetLayout, readRawTable, TABLE_SUFFIX } from '../../node/raw-tables.js';
-import { TEST_SPLIT } from '../../node/split-names.js';
+import { TEST_SPLIT } from '../../split-names.js';
 import type { RankingDataset } from '../dataset.js';
 import { findLogHeader, isLogHeader, type LogOptions, logsToDataset, readItemTable } from '../interaction-log.js';
 

@@ -8,54 +8,15 @@ import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { IMAGE_SUFFIX } from '../../../datasets/node/images.js';
 import { encodeMask } from '../../../datasets/node/mask-files.js';
 import type { Prediction } from '../../../datasets/objectives/objective.js';
-import { type DenseRows, isWindowed, type Rows, subsetRows } from '../../../datasets/rows.js';
+import { type DenseRows, type Rows, subsetRows } from '../../../datasets/rows.js';
 import type { DataSchema } from '../../../datasets/schema.js';
-import { escapeUntrustedCsvCell } from '../../../shared/csv-cell.js';
 import { inputError } from '../../../shared/errors.js';
 import { describeFileError, writeAtomically } from '../../../shared/node/files.js';
 
-// What `covey predict` writes for a classifier: a CSV line for each row, and for a segmentation a PNG for each image.
+// What `covey predict` writes for a segmentation: a PNG for each image.
 
-/** Enough to tell any two probabilities apart, so that a column of them ranks the rows as the model does. */
-const FLOAT32_DIGITS = 9;
 /** Every pixel has a probability for each class, so only this many images are predicted at a time. */
 const MASKS_AT_A_TIME = 32;
-
-type Cell = string | number | readonly string[];
-type PredictionRecord = { readonly probabilities?: Readonly<Record<string, number>> };
-
-/** What tells which input a prediction is for, unless its position does. A window is known by its last step. */
-export function identifyRow(rows: Rows, row: number): Record<string, string> {
-  if (rows.kind !== 'table') return rows.files ? { file: rows.files[row] } : {};
-  if (!isWindowed(rows)) return {};
-  return {
-    ...(rows.entities && { entity: rows.entities[row] }),
-    lastStepTime: rows.windows.timeTextOf(rows.origins[row]),
-  };
-}
-
-/** `classes` are those whose probabilities get a column. */
-export function formatPredictions(
-  predictions: readonly object[],
-  classes: readonly string[],
-  { reading }: DataSchema,
-): string {
-  const formatCell = ([column, value]: [string, Cell]) => {
-    if (typeof value === 'number') return column === 'probability' ? value.toFixed(4) : String(value);
-    return escapeUntrustedCsvCell(typeof value === 'string' ? value : value.join(reading?.labelSeparator ?? '|'));
-  };
-  const header = [
-    ...Object.keys(predictions[0]).filter((column) => column !== 'probabilities'),
-    ...classes.map((label) => escapeUntrustedCsvCell(`probability_${label}`)),
-  ];
-  const lines = (predictions as PredictionRecord[]).map(({ probabilities = {}, ...prediction }) =>
-    [
-      ...Object.entries<Cell>(prediction).map(formatCell),
-      ...classes.map((label) => Number(probabilities[label].toPrecision(FLOAT32_DIGITS))),
-    ].join(),
-  );
-  return [header.join(), ...lines].join('\n');
-}
 
 /** A mask is as large as its image. If the model saw only a crop, it is that of the crop, at the model's size. */
 async function encodeMaskFor(image: string, prediction: Prediction, { resize }: DataSchema): Promise<Uint8Array> {

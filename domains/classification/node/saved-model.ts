@@ -13,8 +13,9 @@ import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapt
 import { withModelInputs } from '../model-inputs.js';
 import { createPooledScorer, scoreTestRows } from '../pooled-scores.js';
 import { predictRows } from '../prediction.js';
+import { formatPredictions, identifyRow } from '../prediction-table.js';
 import { readSavedClassifier } from './open-classifier.js';
-import { formatPredictions, identifyRow, writeMasks } from './prediction-output.js';
+import { writeMasks } from './prediction-output.js';
 
 /** Predicts each row or image. Of a folder with a test split, it predicts that split. */
 export async function predictFile(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult> {

@@ -1,4 +1,4 @@
-import { inputError } from '../../shared/errors.js';
+import { inputError } from '../shared/errors.js';
 
 // Tells training from test data, and features from labels, by the names of files or arrays.
 
