@@ -39,6 +39,8 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     const plain = await (await launch(tls)).open(second);
     await joinWith(fast, 'north.csv', fruitCsv(80, 1), 'webgpu');
     await joinWith(plain, 'south.csv', fruitCsv(80, 2));
+    expect(await fast.textContent('#device')).toContain('GPU');
+    expect(await plain.textContent('#device')).toContain('WebAssembly');
     const invitation = await invite(server, { name: 'west', forBrowser: false, byAuthority: Boolean(tls) });
     const node = start(['client', invitation, '--data', 'west.csv', '--state', 'state', '--backend', 'cpu'], {
       cwd: scratch({ 'west.csv': fruitCsv(80, 3) }),
@@ -46,8 +48,6 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     });
 
     await Promise.all([fast, plain].map(seeFinish));
-    expect(await fast.textContent('#device')).toMatch(/^GPU/);
-    expect(await plain.textContent('#device')).toContain('WebAssembly');
     expect((await node.exited).status).toBe(0);
     expect(fast.errors).toEqual([]);
     expect(plain.errors).toEqual([]);
@@ -81,7 +81,7 @@ test('a tab stays responsive in an endless task, and stops at once when it is pa
   const server = await serve({ ...small, clients: { count: 1 }, train: { steps: 2 ** 40 } });
   const page = await (await launch()).open(await invite(server));
   await joinWith(page, 'rows.csv', fruitCsv(80, 1));
-  await page.getByText('working on "train"').waitFor();
+  await page.getByText('this device is working').waitFor();
   // The task never ends, so the page could answer none of this if it ran there or had to be waited for.
   await expect.poll(() => page.workers().length, { timeout: 60_000 }).toBe(2);
   await page.click('#pause');
@@ -91,7 +91,7 @@ test('a tab stays responsive in an endless task, and stops at once when it is pa
   await page.click('#leave');
   await server.sees({ event: 'left' }, 2);
   await expect.poll(() => page.workers().length, { timeout: 60_000 }).toBe(0);
-  expect(await page.isEnabled('#file')).toBe(true);
+  await page.getByRole('button', { name: 'Join again' }).waitFor();
 });
 
 test('a reload ends in a rejoin and a lost GPU in a new engine, and neither changes the result', async () => {
@@ -138,8 +138,7 @@ test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetc
   const server = await serve({ ...riddleJob('hacpo', 2), model: { name: 'pretrained', from } });
   const page = await (await launch()).open(await invite(server));
   server.client('a', { data: riddlesOf('x') });
-  await joinWith(page, 'riddles.jsonl', toJsonLines(riddles('y')));
-  expect(await page.textContent('#proposal')).toContain('text that your model writes');
+  expect(await joinWith(page, 'riddles.jsonl', toJsonLines(riddles('y')))).toContain('Text that the model writes');
   await seeFinish(page);
   expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
 });
@@ -170,11 +169,11 @@ test('a tab and a Node client train SmolLM2-135M in one run', async () => {
   const records = toJsonLines([{ prompt: 'Where is the depot?', answer: 'The depot is in Oslo.' }]);
   const page = await (await launch()).open(await invite(server, { name: 'tab' }));
   await joinWith(page, 'tab.jsonl', records);
+  expect(await page.textContent('#device')).toContain('WebAssembly');
   const node = start(['client', server.address, '--data', 'node.jsonl', '--state', 'state', '--backend', 'cpu'], {
     cwd: scratch({ 'node.jsonl': records }),
   });
   await seeFinish(page);
-  expect(await page.textContent('#device')).toContain('WebAssembly');
   expect(page.errors).toEqual([]);
   expect((await node.exited).status).toBe(0);
   const { last, model } = await server.finished;

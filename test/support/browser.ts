@@ -72,16 +72,31 @@ export async function launch({ gpu = false, ca } = {}) {
   return Object.assign(browser, { open });
 }
 
-/** Does on the join page what a person would. */
-export async function joinWith(page, name, content, backend = 'auto') {
-  await page.selectOption('#backend', backend);
-  await page.setInputFiles('#file', { name, mimeType: 'text/plain', buffer: Buffer.from(content) });
-  await page.locator('#train:visible, #notice .bad').waitFor();
-  if (!(await page.isVisible('#train'))) throw new Error(await page.textContent('#notice'));
-  await page.click('#train');
+/** Picks a file on the join page. */
+export const chooseFile = (page, name, content, input = '#file') =>
+  page.setInputFiles(input, { name, mimeType: 'text/plain', buffer: Buffer.from(content) });
+
+/** Gives the text of the join page's consent, or throws with the problem that the page shows instead. */
+export async function seeConsent(page) {
+  await page.locator('#agree, .step .notice.bad').waitFor();
+  const text = await page.innerText('.step');
+  if (!(await page.isVisible('#agree'))) throw new Error(text);
+  return text;
+}
+
+/** Does on the join page what a person would. Gives the text that they agreed to. */
+export async function joinWith(page, name, content, backend) {
+  if (backend) {
+    await page.getByText('Options').click();
+    await page.selectOption('#backend', backend);
+  }
+  await chooseFile(page, name, content);
+  const consent = await seeConsent(page);
+  await page.click('#agree');
+  return consent;
 }
 
 export async function seeFinish(page) {
-  await page.locator('[data-step=done], #notice .bad').first().waitFor();
-  if (await page.isVisible('#notice .bad')) throw new Error(await page.textContent('#notice'));
+  await page.locator('[data-stage=ended]').waitFor();
+  if ((await page.textContent('#step')) !== 'The run has finished') throw new Error(await page.innerText('.step'));
 }
