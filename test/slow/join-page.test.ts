@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'csv-parse/sync';
-import { unzipSync } from 'fflate';
-import { writeXlsx } from 'hucre/xlsx';
+import { strFromU8, unzipSync } from 'fflate';
+import { readXlsx, writeXlsx } from 'hucre/xlsx';
 import { InferenceSession } from 'onnxruntime-node';
 import sharp from 'sharp';
 import { expect, onTestFinished, test } from 'vitest';
@@ -65,10 +65,10 @@ const listStoredKeys = (page) =>
     return keys;
   });
 
-/** Two kinds of fruit that their weight tells apart, under names that must stay text. */
+/** Two kinds of fruit that their weight mostly tells apart, under names that must stay text. */
 const harvest = (count) =>
   range(count).map((i) => ({
-    [LONG]: i % 2 ? 170 + (i % 7) : 60 + (i % 5),
+    [LONG]: i % 2 && i % 5 ? 170 + (i % 7) : 60 + (i % 5),
     [FORMULA]: i % 3 ? 'north' : MARKUP,
     fruit: i % 2 ? FORMULA : MARKUP,
   }));
@@ -85,7 +85,9 @@ test('a newcomer learns what is wanted, trains by keyboard, and uses the model w
   expect(await page.textContent('h1')).toBe(about.title);
   expect(await page.getByLabel('Columns').innerText()).toContain(LONG);
   await checkPage(page, 'join-choose');
-  expect(parse(await download(page, 'Download a template'), { bom: true })).toEqual([[LONG, "'=1+1", 'fruit']]);
+  const template = await download(page, 'Download a template');
+  expect((await readXlsx(template)).sheets[0].rows).toEqual([[LONG, FORMULA, 'fruit']]);
+  expect(strFromU8(unzipSync(template)['xl/worksheets/sheet1.xml'])).not.toContain('<f>');
 
   const [chooser] = await Promise.all([page.waitForEvent('filechooser'), pressButton(page, 'Choose a file')]);
   const buffer = Buffer.from(JSON.stringify(harvest(100)));
@@ -155,7 +157,9 @@ test('a dead link says so at once, and a wrong file is refused before any call o
   const calls = [];
   page.context().on('request', (request) => request.method() === 'GET' || calls.push(request.url()));
   await page.goto(link);
-  expect(await page.getByLabel('Columns').innerText()).toContain('grams');
+  expect(parse(await download(page, 'Download a template'), { bom: true })).toEqual([
+    ['grams', 'acid', 'noise', 'fruit'],
+  ]);
   await page.setViewportSize({ width: 320, height: 568 });
   await chooseFile(page, 'staff.csv', ['age,mail', ...range(15).map((i) => `${i},person${i}@example.org`)].join('\n'));
   const alert = page.getByRole('alert');

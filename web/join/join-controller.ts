@@ -76,18 +76,18 @@ export class JoinController {
       return this.#block('noStorage');
     }
     const { visit } = this.store.state;
-    // A run that is under way goes on, whichever link has opened the page.
-    if (visit && (!visit.end || !this.link)) this.link = visit.invitation;
+    this.link ??= visit?.invitation;
     if (!this.link) return this.#block('noLink');
     try {
       this.#previews = new PreviewClient(parseInvitation(this.link));
     } catch {
       return this.#block('damagedLink');
     }
+    // A run that is under way goes on, whichever link has opened the page.
     if (visit && !visit.end && data) {
       this.store.update({ stage: { name: 'training' } });
       this.#begin(data, (attempt) => this.#train(attempt, data, visit));
-    } else if (visit && visit.invitation === this.link) {
+    } else if (visit && (!visit.end || visit.invitation === this.link)) {
       await this.#end(visit.end ?? { reason: 'error', detail: `The browser has no copy of ${visit.dataName}.` });
     } else this.store.update({ stage: { name: 'loading' } });
     addEventListener('online', () => this.#wakePoll.abort());
@@ -289,8 +289,9 @@ export class JoinController {
       if (!this.store.state.model) void this.#describeModel();
     });
     const { stage, visit } = this.store.state;
-    if (stage.name === 'training' && visit?.paused) client.pause();
-    await client.join(this.link as string, {
+    const resumed = stage.name === 'training' ? visit : undefined;
+    if (resumed?.paused) client.pause();
+    await client.join(resumed?.invitation ?? (this.link as string), {
       once: true,
       score: true,
       group: choices.group,

@@ -1,5 +1,5 @@
 import type { DataRequest, RequestedColumn } from '../../federation/invitation-preview.js';
-import { escapeUntrustedCsvCell } from '../../shared/csv-cell.js';
+import { escapeCsvCell, escapeUntrustedCsvCell } from '../../shared/csv-cell.js';
 
 /** Without it, Excel reads a CSV file in the system's own encoding. */
 export const BYTE_ORDER_MARK = '\ufeff';
@@ -24,6 +24,10 @@ export async function buildTemplate(request: DataRequest): Promise<{ name: strin
     const folders = Object.fromEntries(classes.map((label) => [`images/${toFolderName(label)}/`, new Uint8Array()]));
     return { name: 'template.zip', content: zipSync(folders) };
   }
-  const header = listTemplateColumns(request).map(escapeUntrustedCsvCell).join();
-  return { name: 'template.csv', content: `${BYTE_ORDER_MARK}${header}\n` };
+  const names = listTemplateColumns(request);
+  if (names.every((name) => escapeUntrustedCsvCell(name) === escapeCsvCell(name)))
+    return { name: 'template.csv', content: `${BYTE_ORDER_MARK}${names.map(escapeCsvCell).join()}\n` };
+  // In CSV, a name that looks like a formula would have to be changed, and then would not match. A workbook keeps it text.
+  const { writeXlsx } = await import('hucre/xlsx');
+  return { name: 'template.xlsx', content: await writeXlsx({ sheets: [{ name: 'Data', rows: [names] }] }) };
 }

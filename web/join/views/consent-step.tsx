@@ -53,7 +53,7 @@ function JoiningItems({ summary: { label, columns, otherColumns } }: { readonly 
       )}
       <li>
         {columns.length > 0
-          ? 'How many rows you have, and for each column that is used, how many of its cells and words.'
+          ? 'How many rows you have, and how many filled cells and words each column has.'
           : 'How many images you have, and their size.'}
       </li>
     </ul>
@@ -94,6 +94,7 @@ const Point = ({ isGood, children }: { isGood: unknown; children: ComponentChild
 
 function Protections({ proposal: { fields, secureAggregation, dp } }: { readonly proposal: Proposal }) {
   const sendsContent = fields.some(({ kind, seen }) => (kind === 'text' || kind === 'records') && seen !== 'nothing');
+  const isSummed = secureAggregation !== undefined && fields.every(({ seen }) => seen !== 'own');
   return (
     <ul class="points">
       <Point isGood={!sendsContent}>
@@ -101,8 +102,8 @@ function Protections({ proposal: { fields, secureAggregation, dp } }: { readonly
           ? 'Your file is not uploaded, but what is sent may quote it.'
           : 'Your data itself is not uploaded.'}
       </Point>
-      <Point isGood={secureAggregation}>
-        {secureAggregation
+      <Point isGood={isSummed}>
+        {isSummed
           ? `The server sees your numbers only added up with others, from at least ${secureAggregation.survivors} devices. It does see the names of columns.`
           : 'The server can tell which numbers are yours. They are not mixed with those of others first.'}
       </Point>
