@@ -26,7 +26,7 @@ starts:
     train.epochs: 2
 job:
   dataset: word-skills
-  rounds: 12
+  rounds: 30
   verifier: expression
   public: $data/pool.jsonl
   data: { path: $data/pool.jsonl, testFraction: 0 }

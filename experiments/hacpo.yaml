@@ -41,3 +41,4 @@ job:
 arms:
   hacpo: { method: hacpo }
   naive sharing: { method: { name: hacpo, naive: true } }
+  gspo: { method: gspo }

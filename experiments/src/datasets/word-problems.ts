@@ -57,7 +57,7 @@ export async function convertWordProblems(source: string): Promise<DatasetFiles>
 }
 
 /** How many problems of each set go where. */
-const DOMAIN_SPLIT = { test: 150, validation: 40, site: 24, pool: 36 };
+const DOMAIN_SPLIT = { test: 150, validation: 40, site: 24, pool: 36, server: 120 };
 
 /** SVAMP and MultiArith, with a site for each. The other files hold both sets, and name each problem's in `kind`. */
 export async function convertWordDomains(source: string): Promise<DatasetFiles> {
@@ -78,6 +78,7 @@ export async function convertWordDomains(source: string): Promise<DatasetFiles> 
     'server-test.jsonl': toJsonLines(test.slice(0, 40)),
     'validation.jsonl': toJsonLines(takeFromBoth(DOMAIN_SPLIT.validation)),
     'pool.jsonl': toJsonLines(takeFromBoth(DOMAIN_SPLIT.pool)),
+    'server.jsonl': toJsonLines(takeFromBoth(DOMAIN_SPLIT.server)),
     'svamp.jsonl': toJsonLines(svamp.slice(0, DOMAIN_SPLIT.site)),
     'multiarith.jsonl': toJsonLines(multiarith.slice(0, DOMAIN_SPLIT.site)),
   };
