@@ -1,6 +1,6 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
+import { getHeapCodeStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import fedavg from '../../methods/averaging/fedavg.js';
@@ -40,8 +40,10 @@ test('over 1,000 rounds, memory, GPU buffers, listeners, open files and disk sta
     for (let pass = 0; pass < 3; pass++) await new Promise((resolve) => setImmediate(() => resolve(collectGarbage())));
     const files = [server.out, server.homes].flatMap((folder) => filesUnder(folder).map((name) => join(folder, name)));
     const { heapUsed, arrayBuffers } = process.memoryUsage();
+    // V8 is still compiling functions at round 1,000, by an amount that depends on what this worker ran before.
+    const compiled = getHeapCodeStatistics();
     return {
-      bytes: heapUsed + arrayBuffers,
+      bytes: heapUsed + arrayBuffers - compiled.code_and_metadata_size - compiled.bytecode_and_metadata_size,
       gpuBuffers: counters?.liveBuffers,
       handles: process.getActiveResourcesInfo().length,
       openFiles: readdirSync('/dev/fd').length,
