@@ -109,13 +109,24 @@ logits, labels = rows[:, :-1], rows[:, -1].astype(int)
 data = Data.table([f"x{i}" for i in range(logits.shape[1])], logits, labels)
 join(sys.argv[1], data=data, train=None, evaluate=lambda task: Score.from_logits(logits, labels), state="state")`;
 
-test.each(['the first class as positive, at a threshold', 'five classes'])(
-  "the sums of Python and Node sites add up to scikit-learn's metrics of %s",
-  async (name) => {
+test.each([
+  ['the first class as positive, at a threshold', {}],
+  ['the first class as positive, at a threshold', { secureAggregation: true }],
+  ['five classes', {}],
+])(
+  "the sums of Python and Node sites add up to scikit-learn's metrics of %s, with privacy %j",
+  async (name, privacy) => {
     const known = ORACLE.cases[name];
     const data = { label: 'y', task: 'classification', testFraction: 0 };
     const model = { from: writeIdentityModel(known) };
-    const server = await serve({ method: 'evaluate', model, data, evaluate: known.options, clients: { count: 4 } });
+    const server = await serve({
+      method: 'evaluate',
+      model,
+      data,
+      evaluate: known.options,
+      clients: { count: 4 },
+      privacy,
+    });
     for (const site of 'bc') server.client(site, { data: { train: tableOf(toCsv(known, site), data) } });
     const runScorer = async (site) =>
       run(python, ['-c', SCORER, await invite(server, { name: site })], {
