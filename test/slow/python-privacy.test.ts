@@ -1,13 +1,17 @@
 // Python sites under each kind of privacy and compression, against the real server. python/tests has the single steps.
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { openSpendingStore } from '../../client/state/storage.js';
 import { holdOut } from '../../datasets/rows.js';
+import { total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { serve, tableOf } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { ensureClientPython, invite, run } from '../support/python.js';
+import { createVirtualClock } from '../support/virtual-clock.js';
 
 const python = ensureClientPython();
 
@@ -126,4 +130,114 @@ test.each([
   const server = await serve({ rounds: 4, model: 'linear', clients: { count: 1 }, compression });
   const { stdout } = await run(python, ['-c', STEADY_SITE, await invite(server)], { cwd: scratch() });
   expect(JSON.parse(stdout)).toEqual(expected.map((value) => expect.closeTo(value, 5)));
+});
+
+/**
+ * A recurrent network with an FFT and a branch on its data, which Covey cannot import. The site saves what each round
+ * was sent and what it trained. With "drop", it dies once it has dealt its shares, so that the others have masked with it.
+ */
+const TORCH_SITE = `
+import os, sys
+import numpy as np
+import torch
+from covey_client import Evaluated, Trained, join
+from covey_client.participant import Participant
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gru = torch.nn.GRU(5, 6, batch_first=True)
+        self.norm = torch.nn.BatchNorm1d(6)
+        self.head = torch.nn.Linear(6, 2)
+
+    def forward(self, signals):
+        spectra = torch.fft.rfft(signals).abs()
+        if spectra.max() > 10:
+            spectra = spectra.log1p()
+        return self.head(self.norm(self.gru(spectra)[0][:, -1]))
+
+invitation, rows, role = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+torch.manual_seed(rows)
+model = Net()
+labels = torch.arange(rows) % 2
+signals = torch.randn(rows, 4, 8) + labels[:, None, None]
+
+def load(task, training):
+    model.load_state_dict({name: torch.tensor(values) for name, values in task.weights.items()})
+    model.train(training)
+
+def train(task):
+    load(task, True)
+    for _ in range(3):
+        model.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(signals), labels)
+        loss.backward()
+        for parameter in model.parameters():
+            parameter.data -= 0.2 * parameter.grad
+    np.savez(f"sent-{task.round}", **task.weights)
+    np.savez(f"trained-{task.round}", **model.state_dict())
+    return Trained(model.state_dict(), rows, loss.item())
+
+def evaluate(task):
+    load(task, False)
+    correct = int((model(signals).argmax(1) == labels).sum())
+    open("correct.txt", "w").write(str(correct))
+    return Evaluated(rows, metrics={"accuracy": correct / rows})
+
+if role == "drop":
+    answer = Participant.answer
+    Participant.answer = lambda self, each, fetch: os._exit(0) if each.stage == "masked" else answer(self, each, fetch)
+# What a third round would have been sent.
+np.savez("sent-3", **join(invitation, weights=model.state_dict(), train=train, evaluate=evaluate, state="state"))`;
+
+/** For each round, how far its result is from NumPy's weighted mean of the sites in the arguments, and from its start. */
+const COMPARE_MEANS = `
+import json, sys
+import numpy as np
+folders, rows = zip(*json.loads(sys.argv[1]))
+for round in (1, 2):
+    before, after = (np.load(f"{folders[0]}/sent-{each}.npz") for each in (round, round + 1))
+    trained = [np.load(f"{folder}/trained-{round}.npz") for folder in folders]
+    mean = {name: np.average([each[name] for each in trained], axis=0, weights=rows) for name in after}
+    error = max(float(np.abs(after[name] - mean[name]).max()) for name in after)
+    change = min(float(np.abs(after[name] - before[name]).max()) for name in after)
+    print(json.dumps({"error": error, "change": change}))`;
+
+test("three sites train a PyTorch model in secret while a fourth drops out, and get NumPy's weighted mean", async () => {
+  const clock = createVirtualClock();
+  const server = await serve(
+    {
+      rounds: 2,
+      model: 'external',
+      clients: { count: 4, deadlineSeconds: 1 },
+      schedule: { graceSeconds: 0 },
+      privacy: { secureAggregation: true },
+    },
+    { clock },
+  );
+  const startSite = async (name, rows, role) => {
+    const cwd = scratch();
+    const args = ['-c', TORCH_SITE, await invite(server, { name }), String(rows), role];
+    await run(python, args, { cwd, env: { OMP_NUM_THREADS: '1' } });
+    return [cwd, rows];
+  };
+  const survivors = Promise.all([startSite('a', 10, 'stay'), startSite('b', 24, 'stay'), startSite('c', 50, 'stay')]);
+  const [dropout] = await Promise.race([startSite('d', 36, 'drop'), survivors]);
+  expect(existsSync(join(dropout, 'trained-1.npz'))).toBe(true);
+  while (!server.run.waitNote.includes('Missing: d.')) await Promise.race([setTimeout(20), survivors]);
+  clock.advance(1000);
+
+  const sites = await survivors;
+  const { last } = await server.finished;
+  expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(2);
+  const { stdout } = await run(python, ['-c', COMPARE_MEANS, JSON.stringify(sites)]);
+  const rounds = stdout.trim().split('\n');
+  expect(rounds).toHaveLength(2);
+  for (const { error, change } of rounds.map((line) => JSON.parse(line))) {
+    expect(error).toBeLessThan(1e-6);
+    // Of the tensor that moved least.
+    expect(change).toBeGreaterThan(1e-4);
+  }
+  const correct = sites.map(([folder]) => Number(readFileSync(join(folder, 'correct.txt'), 'utf8')));
+  expect(last.metrics.accuracy).toBeCloseTo(total(correct) / (10 + 24 + 50), 6);
 });
