@@ -64,6 +64,7 @@ export interface DashboardOverview {
   readonly compared?: JobView;
   /** In the order of their submission. */
   readonly jobs: readonly JobSummary[];
+  readonly hasQueue: boolean;
   /** Of very many, only the first. */
   readonly sites: readonly ServerSite[];
   readonly siteCount: number;

@@ -1,6 +1,7 @@
 import type { JobView, MissingSite, ServerSite, WaitView } from '../../federation/dashboard.js';
 import { sumTotals } from '../../federation/history.js';
 import { type Job, jobSchema } from '../../federation/job.js';
+import { compareNames } from '../../shared/objects.js';
 import { listPreferredMetrics } from '../monitoring/preferred-metrics.js';
 import { RoundLog } from '../monitoring/round-log.js';
 import { assembleReport, buildReport, getEndedClientState, type RunState } from '../monitoring/run-report.js';
@@ -23,7 +24,7 @@ function buildWaitView(run: Run, sites: readonly ServerSite[]): WaitView | undef
     if (!roster.getSession(client)) return 'away';
     return stragglers.includes(client) ? 'straggler' : 'working';
   };
-  const members = wait.missing.map((name) => ({ name, state: getState(name) }));
+  const members = wait.missing.toSorted(compareNames).map((name) => ({ name, state: getState(name) }));
   // A run knows only the sites that have joined it. Any other site of the server could let its round open too.
   const outsiders = sites.flatMap(({ name, state }) =>
     (state === 'not connected' || state === 'invited') && !roster.members.has(name) ? [{ name, state }] : [],
@@ -54,9 +55,9 @@ export async function buildLiveView(run: Run, runState: RunState, sites: readonl
 /** The view of a queue's job that is not open. It has no `store` if it has never started. */
 export async function buildStoredView(record: JobRecord, store?: RunStore): Promise<JobView> {
   const last = await store?.checkpoint();
-  const stored = last && (await store?.run());
+  const stored = await store?.run();
   // A job that was submitted again may differ from the one that its rounds belong to.
-  const job = { ...jobSchema.parse(stored?.job ?? record.job), rounds: jobSchema.parse(record.job).rounds };
+  const job = { ...jobSchema.parse(last ? stored?.job : record.job), rounds: jobSchema.parse(record.job).rounds };
   const log = new RoundLog();
   if (store) await log.catchUp(store);
   const members = (await store?.members()) ?? [];
@@ -65,6 +66,7 @@ export async function buildStoredView(record: JobRecord, store?: RunStore): Prom
   return {
     ...assembleReport({ runId: stored?.id ?? '', name: record.name, job, log, last, totals, clients }, record),
     ...describeJob(job),
-    warnings: last?.warnings ?? { listed: [], droppedCount: 0 },
+    refusals: stored?.failedRound?.refusals,
+    warnings: stored?.failedRound?.warnings ?? last?.warnings ?? { listed: [], droppedCount: 0 },
   };
 }

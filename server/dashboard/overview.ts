@@ -83,6 +83,7 @@ export async function buildOverview(
       const view = views.get(job);
       return view ? { ...job, round: view.round, headline: findHeadline(view) } : job;
     }),
+    hasQueue: sources.jobs.readStoredView !== undefined,
     sites: sites.slice(0, MAX_LISTED_SITES),
     siteCount: sites.length,
     unnamedWaitingCount: waitingCallers.filter(({ site }) => !site).length,

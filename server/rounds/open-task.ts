@@ -139,20 +139,22 @@ export class OpenTask<Result> implements ReplyConsumer {
   }
 
   #describeDetails(): WaitDetails | undefined {
-    const { task: name, quorum, target, waitRule } = this.rules;
+    const { task: name, quorum, target, suffices, waitRule } = this.rules;
     const { pending, isOverdue } = this.#barrier;
     const wait = this.#describeWaitFor([...pending]);
     if (!wait || this.#deadlineAtMs === undefined) return undefined;
     const secondsLeft = isOverdue
       ? 0
       : Math.max(0, Math.ceil((this.#deadlineAtMs - this.context.clock.nowMs()) / 1000));
+    const isSureToGoOn = wait.needed === 0 && !suffices;
+    const atDeadline = isSureToGoOn ? 'It has its quorum, so at its deadline it goes on without them.' : wait.next;
     const earlierEnds = [
       target !== undefined && target < this.#assignments.size && `It goes on as soon as ${target} have answered.`,
       waitRule.maxAbsenceMs !== undefined && 'It does not wait that long for clients that have left.',
     ];
     return {
       ...wait,
-      next: [wait.next, ...(isOverdue ? [] : earlierEnds)].filter(Boolean).join(' '),
+      next: [atDeadline, ...(isOverdue ? [] : earlierEnds)].filter(Boolean).join(' '),
       task: { name, asked: this.#assignments.size, accepted: this.#accepted.size, quorum, secondsLeft },
     };
   }

@@ -29,6 +29,7 @@ export class TimelineRecorder {
   #refusals: Refusal[] = [];
   #openRound: { round: number; startMs: number } | undefined;
   #lastTypicalSeconds = 0;
+  #stoppedAtMs: number | undefined;
 
   constructor(private readonly clock: Clock) {}
 
@@ -55,11 +56,16 @@ export class TimelineRecorder {
       this.#refusals.push({ client, task: span.task, reason });
   }
 
+  /** A round that the run's end leaves open gets no longer. */
+  stop(): void {
+    this.#stoppedAtMs = this.clock.nowMs();
+  }
+
   /** The open round so far, or nothing between rounds. */
   get snapshot(): RoundTimeline | undefined {
     if (!this.#openRound) return undefined;
     const { round, startMs: roundStartMs } = this.#openRound;
-    const nowMs = this.clock.nowMs();
+    const nowMs = this.#stoppedAtMs ?? this.clock.nowMs();
     const toSeconds = (atMs: number) => Math.round(Math.max(0, atMs - roundStartMs)) / 1000;
     const clients = this.#listWork(nowMs);
     const typicalSeconds = this.#findTypicalSeconds(clients) ?? Infinity;

@@ -168,7 +168,9 @@ async function finishRun(run: Run, { instance, state, checkpoint, endedEarly }: 
 /** Errors in writing are ignored, so that the cause reaches the caller and the clients even if the disk is what failed. */
 async function recordFailure(run: Run, failure: string): Promise<void> {
   const isCancelled = run.signal.reason instanceof JobCancelledError;
-  await run.folder.store.saveRun({ ...run.record, failure, ...(isCancelled && { isCancelled }) }).catch(() => {});
+  const failedRound = { warnings: run.warnings.snapshot, refusals: run.timeline.refusals };
+  const record = { ...run.record, failure, failedRound, ...(isCancelled && { isCancelled }) };
+  await run.folder.store.saveRun(record).catch(() => {});
   await writeReport(run, isCancelled ? { state: 'cancelled' } : { state: 'failed', note: failure }).catch(() => {});
   run.announceEnd({ failure });
 }

@@ -287,6 +287,7 @@ export class Run {
   /** Tells every client, now or when it next joins, that the run is over. */
   announceEnd(end: Sent<End>): void {
     this.#end = end;
+    this.timeline.stop();
     for (const session of this.roster.sessions) this.#sendEnd(session);
   }
 

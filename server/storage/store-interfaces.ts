@@ -1,7 +1,7 @@
 import type { Domain } from '../../federation/contract.js';
 import type { RunWarnings } from '../../federation/final-report.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
-import type { RoundTimeline, RunTotals } from '../../federation/report.js';
+import type { Refusal, RoundTimeline, RunTotals } from '../../federation/report.js';
 import type { BackendName } from '../../kernels/backend.js';
 import type { EngineSettings } from '../../kernels/engine-settings.js';
 import { CoveyError } from '../../shared/errors.js';
@@ -26,6 +26,8 @@ export interface RunRecord {
   readonly failure?: string;
   /** Whether that failure was a cancellation. */
   readonly isCancelled?: boolean;
+  /** What no checkpoint has of the round that the failure ended. `warnings` includes those of earlier rounds. */
+  readonly failedRound?: { readonly warnings: RunWarnings; readonly refusals?: readonly Refusal[] };
   /** Why it finished before its last round, if it did. */
   readonly endedEarly?: string;
   /** A random id for each of the latest starts of a server on this run, by which a site can tell a restore from a crash. */

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
-import { frozenFrom, gate, serve, tally } from '../support/federation.js';
+import { failing, frozenFrom, gate, serve, tally } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { startTestQueue } from '../support/queue.js';
 import { createVirtualClock } from '../support/virtual-clock.js';
@@ -115,4 +115,22 @@ test("a job that release 0.1.0 finished can be opened, and a damaged one does no
     expect(overview.report.warnings.listed[0].message).toMatch(/cannot be shown.*run\.sqlite/);
     expect(overview.jobs).toHaveLength(2);
   }
+});
+
+test('a queue keeps the refusals of the round that failed a job', async () => {
+  const queue = await startTestQueue({
+    rounds: 1,
+    model: 'linear',
+    clients: { count: 1 },
+    schedule: { graceSeconds: 0 },
+  });
+  await queue.submit('refused');
+  await queue.submit('next', { clients: { count: 2 } });
+  const helper = await serve({});
+  helper.client('a', { address: await queue.invite(1, { name: 'a' }), wrap: failing });
+  await queue.sees({ event: 'began', job: 'next' });
+  expect((await readOverview(queue, 'job=refused')).report).toMatchObject({
+    state: 'failed',
+    refusals: [{ client: 'a', task: 'train', reason: 'it is gone' }],
+  });
 });

@@ -56,6 +56,12 @@ export function alignLines(lines: readonly ChartLine[]): [xs: number[], ...value
   }
 }
 
+/** The range of the x axis. A single point stands in its middle. */
+function spanRange(xs: ArrayLike<number>): Range {
+  const [first = 0, last = 1] = [xs[0], xs[xs.length - 1]];
+  return last > first ? [first, last] : [first - 1, first + 1];
+}
+
 /** The range of the y axis, with a tenth to spare. */
 function fitRange(min: number, max: number, fromZero = false): uPlot.Range.MinMax {
   if (!max && (fromZero || !min)) return [0, 1];
@@ -86,7 +92,7 @@ export function createPlot(chart: ChartData, container: HTMLElement, onPoint: (i
     cursor: { y: false, drag: { x: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)] },
     scales: {
-      x: { time: false, range: (_, min, max) => [...(xAxis?.range ?? [min, max > min ? max : min + 1])] },
+      x: { time: false, range: ({ data: [xs] }) => [...(xAxis?.range ?? spanRange(xs))] },
       y: { range: (_, min, max) => (range ? [...range] : fitRange(min, max, fromZero)) },
     },
     axes: [

@@ -64,11 +64,14 @@ export function Comparison({ job, other }: ComparisonProps) {
   const mayDifferInTestRows = keys.some((key) => TEST_SETTING.test(key)) || listSiteNames(job) !== listSiteNames(other);
   const csvRows = scores.map(({ name, own, others }) => [name, String(own ?? ''), String(others ?? '')]);
   return (
-    <div class="columns">
+    <div class="columns job-comparison">
       <Card
-        title={`Compared with ${other.name}`}
+        title="Comparison"
         aside={<CsvButton fileName="comparison.csv" rows={[['metric', job.name, other.name], ...csvRows]} />}
       >
+        <p class="muted">
+          Compared with <b>{other.name}</b>, whose curves are dashed.
+        </p>
         {mayDifferInTestRows && job.round > 0 && other.round > 0 && (
           <Notice tone="warn">
             These jobs differ in their sites or data settings, so their scores may be of different rows.
@@ -76,7 +79,7 @@ export function Comparison({ job, other }: ComparisonProps) {
         )}
         <Table
           label="Scores of both jobs"
-          columns={['Metric', ...['This job', 'The other', 'Difference'].map(numberColumn)]}
+          columns={['Metric', ...['This job', 'Other job', 'Difference'].map(numberColumn)]}
           rows={[
             ...scores.map((score) => [
               labelMetric(score.name),
@@ -92,7 +95,7 @@ export function Comparison({ job, other }: ComparisonProps) {
         {keys.length > 0 ? (
           <Table
             label="Settings that differ"
-            columns={['Setting', 'This job', 'The other'].map(nameColumn)}
+            columns={['Setting', 'This job', 'Other job'].map(nameColumn)}
             rows={keys.map((key) => [key, job.settings[key] ?? '–', other.settings[key] ?? '–'])}
           />
         ) : (

@@ -14,7 +14,7 @@ interface JobProps {
 
 function StateNotice({ job: { state, note, round }, isStale }: JobProps) {
   const rounds = pluralize(round, 'round');
-  const goOn = round > 0 ? `go on from round ${round}` : 'start it';
+  const goOn = round > 0 ? `go on after round ${round}` : 'start it';
   switch (state) {
     case 'queued':
       return isStale ? null : <Notice title="Queued">It starts when the jobs ahead of it have ended.</Notice>;
@@ -60,7 +60,7 @@ export function JobHeading({ job, isStale }: JobProps) {
     isEndless(rounds) ? `${pluralize(round, 'round')}, with no limit` : `${round} of ${formatRoundCount(rounds)}`,
   ];
   return (
-    <section class="stack tight">
+    <section class={`stack tight job-heading ${job.state}`}>
       <div class="row">
         <h1 id={JOB_HEADING_ID} tabIndex={-1}>
           {name}

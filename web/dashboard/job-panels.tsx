@@ -46,7 +46,7 @@ export function JobPanels({ job, compared, isStale }: JobPanelsProps) {
     <>
       <JobHeading job={job} isStale={isStale} />
       {job.state === 'running' && !isStale && <OpenRound job={job} />}
-      {job.round + job.population > 0 && <RunFigures report={isStale ? { ...job, present: undefined } : job} />}
+      {job.round > 0 && <RunFigures report={isStale ? { ...job, present: undefined } : job} />}
       <Warnings warnings={job.warnings} />
       {compared && <Comparison job={job} other={compared} />}
       <Curves curves={curves.filter(({ topic }) => topic !== 'cost')} />

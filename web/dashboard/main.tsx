@@ -23,12 +23,17 @@ function formatTitle(job: JobView | undefined, isStale: boolean): string {
   return `${state === 'running' ? formatRoundOutOf(job.round, job.rounds) : state} · ${job.name}`;
 }
 
-const NoJobs = () => (
+/** Only a relay has neither a job nor a queue. */
+const NoJobs = ({ hasQueue }: { readonly hasQueue: boolean }) => (
   <section class="stack tight">
-    <h1>No jobs yet</h1>
-    <p class="muted">
-      Queue one with <code>covey submit</code>, and it appears here.
-    </p>
+    <h1>{hasQueue ? 'No jobs yet' : 'Relay'}</h1>
+    {hasQueue ? (
+      <p class="muted">
+        Queue one with <code>covey submit</code>, and it appears here.
+      </p>
+    ) : (
+      <p class="muted">Its jobs are on the dashboard of the server that it joins.</p>
+    )}
   </section>
 );
 
@@ -59,7 +64,11 @@ function Dashboard({ token }: { readonly token: string }) {
       {overview && unknownJob && <Notice tone="warn">This server has no job named "{unknownJob}".</Notice>}
       {jobs.length > 1 && <JobPicker {...choice} onSelect={select} />}
       <ActiveJobNotice {...choice} />
-      {report ? <JobPanels job={report} compared={compared} isStale={isStale} /> : overview && <NoJobs />}
+      {report ? (
+        <JobPanels job={report} compared={compared} isStale={isStale} />
+      ) : (
+        overview && <NoJobs hasQueue={overview.hasQueue} />
+      )}
       {jobs.length > 1 && <JobTable {...choice} />}
       {overview && <ServerSites overview={overview} isStale={isStale} />}
     </Page>

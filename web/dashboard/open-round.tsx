@@ -57,7 +57,7 @@ export function OpenRound({ job: { wait, round, rounds } }: { readonly job: JobV
     round < rounds ? `The server is working on round ${round + 1}` : 'The server is writing the results';
   const title = wait ? describeWait(wait) : serverWork;
   return (
-    <section class={`card open-round ${needsAttention ? 'warn' : 'busy'}`}>
+    <section class={`card open-round ${needsAttention ? 'warn' : 'busy'} ${round > 0 || wait?.task ? 'steady' : ''}`}>
       <h2>{title}</h2>
       <p role="status" class="visually-hidden">
         {needsAttention && `Held up: ${title}.`}

@@ -19,7 +19,7 @@ export function Refusals({ report }: { readonly report: Pick<RunReport, 'round' 
     >
       <Table
         label="Refused replies"
-        columns={['round', nameColumn('client'), 'task', nameColumn('why')]}
+        columns={['Round', nameColumn('Site'), 'Task', nameColumn('Why')]}
         rows={rows.slice(0, MAX_ROWS)}
       />
     </Card>

@@ -14,10 +14,10 @@ export function Timeline({ timeline: { round, seconds, lanes, cohort } }: { read
   const getTone = ({ task, outcome }: AssignmentSpan) =>
     FAILURE_TONES[outcome] ?? TASK_TONES[tasks.indexOf(task) % TASK_TONES.length];
   const legend = new Map(spans.map((span) => [getLabel(span), getTone(span)]));
-  const toPercent = (time: number) => `${(100 * time) / seconds}%`;
+  const toPercent = (time: number) => `${(100 * time) / (seconds || 1)}%`;
   return (
     <Card
-      title={`Round ${round}`}
+      title={`Timeline of round ${round}`}
       aside={`${seconds.toFixed(2)} s${cohort > lanes.length ? `, the slowest ${lanes.length} of ${cohort}` : ''}`}
     >
       <div class="timeline">
