@@ -12,7 +12,7 @@ import { ensureBaselinePython } from './python.js';
 const VERSION = '1.30.0';
 const RUNTIMES = { classic: 'start_server', superlink: 'SuperLink' };
 const SERVER_COMMAND = /flower_classic\.py server|flower-superlink|flwr-serverapp|plugin-type serverapp/;
-const OFFLINE_ENV = {
+export const FLOWER_OFFLINE_ENV = {
   FLWR_TELEMETRY_ENABLED: '0',
   FLWR_DISABLE_UPDATE_CHECK: '1',
 };
@@ -29,7 +29,7 @@ export function ensureFlower(extraPackages: readonly string[] = []) {
   return {
     name: `Flower ${VERSION}`,
     python,
-    env: { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH },
+    env: { ...FLOWER_OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH },
   };
 }
 

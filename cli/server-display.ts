@@ -1,4 +1,5 @@
 import { describeModel } from '../domains/classification/predictors.js';
+import { isExternalModel } from '../domains/job-models.js';
 import type { ServerEvent } from '../server/events.js';
 import { describeKeptRound } from '../server/run/best-round.js';
 import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
@@ -11,11 +12,14 @@ import type { ServerFlags } from './server-flags.js';
 
 export function showListenAddress(
   output: Output,
-  { address, open }: { address: string; open: boolean },
+  { address, open, run }: { address: string; open: boolean; run?: RunHandle['run'] },
   { out, plaintext }: ServerFlags,
 ): void {
+  const joinCommand = isExternalModel(run?.job.model)
+    ? `covey_client.join("${address}", ...) in Python`
+    : `covey client ${address} --data PATH`;
   const joinHint = open
-    ? `Join from this machine with: covey client ${address} --data PATH`
+    ? `Join from this machine with: ${joinCommand}`
     : `Invite a site with: covey invite --server ${out}`;
   output.log(`Listening on ${address}. ${joinHint}`);
   output.log(`To watch in a browser: covey dashboard --server ${out}`);

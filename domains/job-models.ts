@@ -1,14 +1,17 @@
 import { describeModelKey, type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
 import { isLanguageOptions } from '../models/language/options.js';
-import { withPrefix } from '../shared/objects.js';
+import { isRecord, withPrefix } from '../shared/objects.js';
 import { type KeyPath, SettingError } from '../shared/settings.js';
 import type { DomainKind } from './adapter.js';
+
+/** Whether a job's `model`, as it was written, is an external one. */
+export const isExternalModel = (written: unknown) => (isRecord(written) ? written.name : written) === 'external';
 
 /** In a resolved job, every name that is of no other kind is a registered ranker's. */
 export function getModelKind(options: { name: string }): DomainKind {
   const { name } = options;
-  if (name === 'external') return 'external';
+  if (isExternalModel(options)) return 'external';
   if (isLanguageOptions(options)) return 'language';
   return classifierOptionsSchema.options.some(({ shape }) => shape.name.value === name) ? 'classifier' : 'ranking';
 }

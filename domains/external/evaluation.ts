@@ -40,6 +40,12 @@ function createSummedEvaluation(model: ExternalModel): SharedEvaluation {
   };
 }
 
+/** `examples` is the site's number of test rows, if it has any. */
+function toClientMetrics(means: Readonly<Record<string, { mean: number; rows: number }>>): Metrics {
+  const testRows = Object.entries(means).flatMap(([name, { rows }]) => (/^train/i.test(name) ? [] : [rows]));
+  return { ...mapValues(means, ({ mean }) => mean), ...(testRows.length > 0 && { examples: Math.max(...testRows) }) };
+}
+
 function createCollectedEvaluation(model: ExternalModel): SharedEvaluation {
   const declared = model.options.metrics && listMetricNames(model.options.metrics);
   const means = z
@@ -60,8 +66,7 @@ function createCollectedEvaluation(model: ExternalModel): SharedEvaluation {
           const total = totals.get(name) ?? { sum: 0, rows: 0 };
           totals.set(name, { sum: total.sum + mean * rows, rows: total.rows + rows });
         }
-        const own: Metrics = mapValues(values.metrics, ({ mean }) => mean);
-        if (entries.length > 0) federation.report(own, client);
+        if (entries.length > 0) federation.report(toClientMetrics(values.metrics), client);
       }
       federation.report(mapValues(Object.fromEntries(totals), ({ sum, rows }) => sum / rows));
     },

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
 import { readInputText } from '../../datasets/node/files.js';
+import { isExternalModel } from '../../domains/job-models.js';
 import type { Job } from '../../federation/job.js';
 import { inputError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -104,9 +105,9 @@ function parseOverride(text: string) {
 export const applyOverrides = (job: YamlMapping, assignments: readonly string[]): YamlMapping =>
   withoutNulls(assignments.map(parseOverride).reduce((keys, each) => setIn(keys, each.path, each.value), job));
 
-/** Whether a simulation of this job has no data of its own, and so builds on the default job. */
+/** Whether a simulation of this job has no data of its own, and so builds on the default job. An external model reads none. */
 export const needsEmbeddedData = (job: YamlMapping): boolean =>
-  ['path', 'generate'].every((key) => getIn(job, ['data', key]) === undefined);
+  !isExternalModel(job.model) && ['path', 'generate'].every((key) => getIn(job, ['data', key]) === undefined);
 
 /**
  * Reads a job file, and applies `KEY=VALUE` overrides. A simulation that names no data runs on the embedded e-mails,

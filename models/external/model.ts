@@ -6,7 +6,7 @@ import { describeSpec, type Role, roles, sameSpec, type TensorSpecs } from '../.
 
 export const MAX_METRICS = 64;
 /** The server reports these itself. */
-const SERVER_METRICS = ['epsilon', 'noiseMultiplier', 'clipNorm', 'clippedValues', 'staleness', 'bytesUp'];
+const SERVER_METRICS = ['examples', 'epsilon', 'noiseMultiplier', 'clipNorm', 'clippedValues', 'staleness', 'bytesUp'];
 
 export const metricNameSchema = z
   .string()

@@ -2,6 +2,8 @@
 
 from .data import Data, scaled
 from .errors import CoveyError, JobDeclined, Unsupported
+from .flower import join_flower
+from .simulation import Metrics, simulate
 from .site import join
 from .tasks import Evaluated, Score, Task, Trained
 
@@ -10,10 +12,13 @@ __all__ = [
     "Data",
     "Evaluated",
     "JobDeclined",
+    "Metrics",
     "Score",
     "Task",
     "Trained",
     "Unsupported",
     "join",
+    "join_flower",
     "scaled",
+    "simulate",
 ]

@@ -15,7 +15,7 @@ from .tasks import Evaluated, Score, Task, Trained, check_supported
 
 METRIC_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_./@ -]{0,63}")
 MAX_METRICS = 64
-SERVER_METRICS = ("epsilon", "noiseMultiplier", "clipNorm", "clippedValues", "staleness", "bytesUp")
+SERVER_METRICS = ("examples", "epsilon", "noiseMultiplier", "clipNorm", "clippedValues", "staleness", "bytesUp")
 """The server reports these itself."""
 
 _LOSSES = ("loss", "trainLoss")

@@ -7,7 +7,6 @@ import os
 import queue
 import random
 import threading
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -187,12 +186,14 @@ def join(
     state: str | os.PathLike[str],
     name: str | None = None,
     policy: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    stop: threading.Event | None = None,
 ) -> Weights | None:
     """Takes part in one job, through any loss of the connection. Returns its final weights, if they can be had.
 
     For `model: external`, give `weights`, such as a `state_dict()`. For a model that Covey knows, give `data`.
     `state` is a folder for the site's key, its privacy ledger and its open rounds. `policy` is the path of a policy
     file, or its keys. `train` and `evaluate` run on the calling thread, and what they raise passes through.
+    Once `stop` is set, a site that has no connection returns None and does not try again.
     """
     learner: Learner
     if weights is not None and data is None:
@@ -206,10 +207,13 @@ def join(
     site_policy.check_data(learner.description)
     folder = Path(state).absolute()
     with lock_folder(folder):
-        return _stay_connected(_Site(learner, site_policy, folder), endpoint, Identity.load(folder), name)
+        site = _Site(learner, site_policy, folder)
+        return _stay_connected(site, endpoint, Identity.load(folder), name, stop or threading.Event())
 
 
-def _stay_connected(site: _Site, endpoint: Invitation, identity: Identity, name: str | None) -> Weights | None:
+def _stay_connected(
+    site: _Site, endpoint: Invitation, identity: Identity, name: str | None, stop: threading.Event
+) -> Weights | None:
     failures = 0
     ever_reached = False
     while True:
@@ -232,4 +236,5 @@ def _stay_connected(site: _Site, endpoint: Invitation, identity: Identity, name:
                 log.warning("No connection: %s. Trying again until there is one.", error)
             failures += 1
             endpoint = endpoint.with_next_address()
-            time.sleep(backoff_seconds(failures, isinstance(error, TimedOut), random.random()))
+            if stop.wait(backoff_seconds(failures, isinstance(error, TimedOut), random.random())):
+                return None

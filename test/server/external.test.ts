@@ -83,7 +83,7 @@ test('the first site by name gives the weights, and changes and metrics are aver
     'bn.num_batches_tracked': [3],
   });
   expect(last.metrics).toEqual({ accuracy: 0.875, 'val/f1': 0.25 });
-  expect(last.clientMetrics.b).toEqual({ accuracy: 1 });
+  expect(last.clientMetrics.b).toEqual({ accuracy: 1, examples: 30 });
   expect(toValues(decodeSafetensors(readFileSync(modelPath)).tensors)).toEqual(toValues(model));
 
   const adapter = await loadSavedModelAdapter(server.out);
