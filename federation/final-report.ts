@@ -58,6 +58,8 @@ export interface Baseline
   > {
   /** Why its test rows may not be those of the run, if they may not. */
   readonly mismatch?: string;
+  /** Whether a site that is in both runs has the same test rows in both. */
+  readonly areSitesComparable: boolean;
 }
 
 type SharedWithDashboard = 'runId' | 'name' | 'method' | 'state' | 'note' | 'round' | 'rounds';
@@ -73,8 +75,10 @@ export interface FinalReport extends Pick<RunReport, SharedWithDashboard | Round
   readonly settings: Settings;
   /** Whether every model was scored on one test set, and not on rows that each site holds out. */
   readonly hasSharedTestSet: boolean;
-  /** Whether the method defines the model, as for trees, in place of training the job's `model`. */
+  /** Whether the job's `model` is not trained, since the method defines its own, as for trees, or trains none. */
   readonly hasMethodsModel: boolean;
+  /** Whether the sites trained with code of their own. */
+  readonly isRunBySites: boolean;
   /** Whether one client held all the data. */
   readonly isPooled: boolean;
   /** Of very many, only some. */

@@ -40,6 +40,9 @@ const LABELS = new Map(
     score: 'Score',
     mrr: 'MRR',
     epsilon: 'Epsilon',
+    noiseMultiplier: 'Noise multiplier',
+    clipNorm: 'Clip norm',
+    iterations: 'Iterations',
     examples: 'Test rows',
     testRows: 'Test rows',
     trainRows: 'Training rows',
@@ -65,7 +68,7 @@ export function labelMetric(name: string): string {
 /** The words of `valLoss`, `val_loss` or `NDCG@10`, in lower case. */
 const splitWords = (name: string) =>
   name
-    .replace(/([a-z\d])([A-Z][a-z\d])/g, '$1 $2')
+    .replace(/(?<=[a-z\d])(?=[A-Z][a-z\d])/g, ' ')
     .toLowerCase()
     .split(/[^a-z\d]+/);
 

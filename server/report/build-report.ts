@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { DataSummary } from '../../datasets/pooled-column-summary.js';
+import { getJobAdapter } from '../../domains/index.js';
 import { type FinalReport, type PrivacySummary, REPORT_FORMAT } from '../../federation/final-report.js';
 import { hasSecretCohorts } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
@@ -75,6 +76,7 @@ function listSafeWarnings({ job, inputs, settings }: Run, instance: MethodInstan
 export async function buildFinalReport(run: Run, ending: RunEnding): Promise<FinalReport> {
   const { job, settings } = run;
   const { definition } = run.inputs.resolved;
+  const { hasOwnSplits, isRunBySites = false } = getJobAdapter(job);
   const instance = findMethodInstance(run);
   // The fields are named one by one, so that what is added to the dashboard does not get into a report unseen.
   const { runId, name, method, round, rounds, history, kept, tables, totals, refusals, timeline } = await buildReport(
@@ -93,8 +95,9 @@ export async function buildFinalReport(run: Run, ending: RunEnding): Promise<Fin
     backend: run.record.backend,
     preferredMetrics: listPreferredMetrics(job),
     settings: listSettings(job),
-    hasSharedTestSet: settings.simulation ? job.evaluate.on !== 'own' : run.inputs.test !== undefined,
-    hasMethodsModel: definition.predictor !== undefined,
+    hasSharedTestSet: run.inputs.test !== undefined && !(settings.simulation && hasOwnSplits),
+    hasMethodsModel: Boolean(definition.predictor ?? definition.analytic),
+    isRunBySites,
     isPooled: definition.pooled ?? false,
     ...listSiteResults(run, upToKept),
     data,

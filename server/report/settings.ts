@@ -1,4 +1,5 @@
 import { basename, isAbsolute } from 'node:path';
+import { getJobAdapter } from '../../domains/index.js';
 import type { Settings } from '../../federation/final-report.js';
 import { type Job, omitPaths } from '../../federation/job.js';
 import { isEndless } from '../../federation/schedule.js';
@@ -8,6 +9,8 @@ import { isRecord } from '../../shared/objects.js';
 /** The server fills these in from a model's files. Nobody writes them, and they can be very long. */
 const DERIVED_KEYS = ['network', 'checkpoint'];
 const MAX_VALUE_LENGTH = 1000;
+/** Sites that run a model with their own code do not read these, so their defaults would only mislead. */
+const DECIDED_BY_SITES = /^(data\.|train\.|sampling\.|verifier$|evaluate\.(?!every))/;
 
 function flatten(key: string, value: unknown): [string, string][] {
   if (value === undefined) return [];
@@ -30,5 +33,7 @@ export function listSettings(job: Job): Settings {
     model: { ...sent.model, from: from && isAbsolute(from) ? basename(from) : from },
     schedule: job.schedule,
   };
-  return Object.fromEntries(flatten('', shown));
+  const settings = flatten('', shown);
+  const { isRunBySites } = getJobAdapter(job);
+  return Object.fromEntries(isRunBySites ? settings.filter(([key]) => !DECIDED_BY_SITES.test(key)) : settings);
 }

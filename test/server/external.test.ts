@@ -1,51 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { loadSavedModelAdapter } from '../../domains/node/index.js';
-import { PROTOCOL_VERSION } from '../../federation/wire.js';
 import { resolveJob } from '../../jobs/resolve.js';
-import { sha256Sync } from '../../shared/node/hash.js';
 import { mapValues } from '../../shared/objects.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
+import { createModel, runExternalSite } from '../support/external-site.js';
 import { serveInMemory } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 
-const createModel = (value = 0) => ({
-  'fc.weight': float32([value, value], [1, 2]),
-  'bn.running_mean': float32([value]),
-  'bn.num_batches_tracked': int32([0], []),
-});
-
 const toValues = (tensors) => mapValues(tensors, ({ data }) => [...data]);
-
-/** A stand-in for a site's own code, which speaks the protocol. Its training adds `step` to every value. */
-async function runSite(server, id, { model = createModel(), step = 1, rows = 1, metrics = {} } = {}) {
-  const transport = server.connect(sha256Sync(id));
-  onTestFinished(() => transport.close('the test is over'));
-  const tensors = mapValues(model, ({ dtype, shape }) => ({ dtype, shape }));
-  const descriptionJson = JSON.stringify({ kind: 'external', tensors });
-  const replies = {
-    'starting-weights': { values: { weights: model }, weight: 1 },
-    train: {
-      values: { delta: mapValues(model, (tensor) => ({ ...tensor, data: tensor.data.map(() => step) })) },
-      weight: rows,
-    },
-    evaluate: { values: { metrics }, weight: 1 },
-  };
-  const asked = [];
-  const request = { protocolVersion: PROTOCOL_VERSION, runId: server.runId, clientIds: [id], descriptionJson };
-  for await (const { assignment, end } of transport.join(request)) {
-    if (end) break;
-    if (!assignment) continue;
-    asked.push({ task: assignment.task, ...decodeTree(assignment.request.content) });
-    const content = encodeTree(replies[assignment.task]);
-    const reply = { content, size: content.length, digest: sha256Sync(content) };
-    await transport.submit({ clientId: id, assignmentId: assignment.id, reply });
-  }
-  return asked;
-}
 
 const serveExternal = (job = {}, options = {}) =>
   serveInMemory({ rounds: 1, model: 'external', clients: { count: 2 }, ...job }, options);
@@ -67,8 +32,8 @@ test('the first site by name gives the weights, and changes and metrics are aver
   const server = await serveExternal();
   const accuracy = (mean, rows) => ({ accuracy: { mean, rows } });
   const [askedOfB] = await Promise.all([
-    runSite(server, 'b', { model: createModel(50), step: 8, rows: 1, metrics: accuracy(1, 30) }),
-    runSite(server, 'a', {
+    runExternalSite(server, 'b', { model: createModel(50), step: 8, rows: 1, metrics: accuracy(1, 30) }),
+    runExternalSite(server, 'a', {
       model: createModel(10),
       step: 1,
       rows: 3,
@@ -94,10 +59,10 @@ test('the first site by name gives the weights, and changes and metrics are aver
 test("a resumed run keeps its model and the server's momentum, which leaves statistics and counters alone", async () => {
   const job = { method: { name: 'fedavgm', momentum: 0.5 }, clients: { count: 1 } };
   const first = await serveExternal(job);
-  await runSite(first, 'a');
+  await runExternalSite(first, 'a');
   await first.close();
   const second = await serveExternal({ ...job, rounds: 2 }, { out: first.out });
-  const asked = await runSite(second, 'a', { model: createModel(99) });
+  const asked = await runExternalSite(second, 'a', { model: createModel(99) });
   expect(asked.map(({ task }) => task)).toEqual(['train', 'evaluate']);
   expect(toValues((await second.finished).model)).toEqual({
     'fc.weight': [2.5, 2.5],
@@ -115,7 +80,7 @@ test.each([
   [{ method: 'fedyogi' }, 0.001 / (Math.sqrt(1e-6 + 0.01) + 0.001)],
 ])('%j trains an external model', async (job, expected) => {
   const server = await serveExternal({ ...job, clients: { count: 3 } });
-  await Promise.all(['a', 'b', 'c'].map((id) => runSite(server, id)));
+  await Promise.all(['a', 'b', 'c'].map((id) => runExternalSite(server, id)));
   const { model, last } = await server.finished;
   expect(model['fc.weight'].data[0]).toBeCloseTo(expected, 8);
   expect(last.metrics).not.toHaveProperty('trainLoss');
@@ -138,7 +103,7 @@ describe('a file of starting weights', () => {
       small: int32([0]),
       long: int32([0]),
     };
-    const [{ task, weights }] = await runSite(server, 'a', { model });
+    const [{ task, weights }] = await runExternalSite(server, 'a', { model });
     expect(task).toBe('train');
     expect(toValues(weights)).toEqual({
       mask: [0, 1, 1],
@@ -166,7 +131,7 @@ describe('a file of starting weights', () => {
       return serveExternal({ model: { name: 'external', from }, clients: { count: 1 } }, options);
     };
     const first = await serveFrom(1);
-    await runSite(first, 'a');
+    await runExternalSite(first, 'a');
     await first.close();
     await expect(serveFrom(2, { out: first.out })).rejects.toThrow('model.from');
   });
@@ -174,15 +139,15 @@ describe('a file of starting weights', () => {
 
 test('a site with other tensors is told how they differ, and the run goes on without it', async () => {
   const server = await serveExternal();
-  const first = runSite(server, 'a');
+  const first = runExternalSite(server, 'a');
   await Promise.race([server.sees({ event: 'joined' }), first]);
   const { 'fc.weight': weight, ...rest } = createModel();
-  await expect(runSite(server, 'b', { model: { ...rest, 'module.fc.weight': weight } })).rejects.toThrow(
+  await expect(runExternalSite(server, 'b', { model: { ...rest, 'module.fc.weight': weight } })).rejects.toThrow(
     'does not fit that of a, which joined first: it lacks "fc.weight", and has "module.fc.weight" in addition.',
   );
   await expect(server.puppet('b').welcomed).rejects.toThrow('Join with the Python package');
-  await Promise.all([first, runSite(server, 'b')]);
-  await expect(runSite(server, 'c', { model: { ...rest, 'fc.weight': float32([0, 0]) } })).rejects.toThrow(
+  await Promise.all([first, runExternalSite(server, 'b')]);
+  await expect(runExternalSite(server, 'c', { model: { ...rest, 'fc.weight': float32([0, 0]) } })).rejects.toThrow(
     'does not fit the run\'s: its "fc.weight" is float32[2], not float32[1, 2].',
   );
 });
@@ -192,7 +157,7 @@ test.each([
   ["has one of the server's names", 'external', 'epsilon'],
 ])('a metric that %s is refused', async (_, model, name) => {
   const server = await serveExternal({ model, clients: { count: 1 } });
-  await runSite(server, 'a', { metrics: { [name]: { mean: 1, rows: 1 } } });
+  await runExternalSite(server, 'a', { metrics: { [name]: { mean: 1, rows: 1 } } });
   expect((await server.finished).last.metrics).toEqual({});
   expect(server.matching({ event: 'refused', task: 'evaluate' })).toHaveLength(1);
 });

@@ -95,6 +95,16 @@ describe('a baseline', () => {
     expect(baseline.history[0].metrics.accuracy).toBe(alone.report.history[0].metrics.accuracy);
   });
 
+  test('of one site gives no overall verdict, but that site can be compared', async () => {
+    const together = await finish(LINEAR);
+    const alone = await serveInMemory({ ...LINEAR, clients: { count: 1 } });
+    alone.client('a');
+    await alone.finished;
+    await addBaselineToReport(together.out, alone.out);
+    const { baseline } = await readReportFile(together.out);
+    expect(baseline).toMatchObject({ mismatch: 'they were scored at different sites', areSitesComparable: true });
+  });
+
   test('with other test rows is said to have them, and a wrong folder is refused with the report unchanged', async () => {
     const { out } = await finish({ rounds: 1, clients: { count: 3 } }, { method: tally() });
     const other = await finish({ rounds: 1, clients: { count: 3 }, seed: 2 }, { method: tally() });

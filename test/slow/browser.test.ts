@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { writeXlsx } from 'hucre/xlsx';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
@@ -194,7 +193,7 @@ test('UniFAR finishes in a tab, which runs the text encoder that it fetches', as
   expect((await server.finished).last.metrics.ndcg10).toBeGreaterThan(0);
 });
 
-test("a client's name or words stay text on the dashboard, in the report and in their exports", async () => {
+test("a client's name or words stay text on the dashboard and in its exports", async () => {
   const markup = '</script><script>window.ran = true</script><img src=x onerror="window.ran = true">';
   const formula = '=1+1';
   const saying = (failure) => (transport) => ({
@@ -217,25 +216,19 @@ test("a client's name or words stay text on the dashboard, in the report and in 
   server.client('a');
   server.client('b', { wrap: saying(markup) });
   server.client('c', { wrap: saying(formula) });
-  const { reportPath } = await server.finished;
+  await server.finished;
 
   const browser = await launch();
-  for (const url of [(await getDashboardLinks(server.out)).url, pathToFileURL(reportPath).href]) {
-    const page = await browser.open(url, { offline: url.startsWith('file') });
-    await page.getByRole('cell', { name: markup }).waitFor();
-    await checkPage(page, url.startsWith('file') ? 'report-markup' : 'dashboard-markup');
-    expect(await page.locator('.legend').first().textContent()).toContain('<script>');
-    const exported = [];
-    for (const button of await page.getByRole('button', { name: 'CSV' }).all()) {
-      const [download] = await Promise.all([page.waitForEvent('download'), button.click()]);
-      exported.push(readFileSync(await download.path(), 'utf8'));
-    }
-    expect(exported).toEqual([
-      expect.stringContaining("capability,'=1+1\n"),
-      expect.stringContaining("c,count,'=1+1\n"),
-    ]);
-    expect(await page.evaluate('window.ran')).toBeUndefined();
-    expect(page.errors).toEqual([]);
+  const page = await browser.open((await getDashboardLinks(server.out)).url);
+  await page.getByRole('cell', { name: markup }).waitFor();
+  await checkPage(page, 'dashboard-markup');
+  expect(await page.locator('.legend').first().textContent()).toContain('<script>');
+  const exported = [];
+  for (const button of await page.getByRole('button', { name: 'CSV' }).all()) {
+    const [download] = await Promise.all([page.waitForEvent('download'), button.click()]);
+    exported.push(readFileSync(await download.path(), 'utf8'));
   }
-  expect(readFileSync(join(server.out, 'report.html'), 'utf8')).not.toMatch(/(src|href)="(?!data:)/);
+  expect(exported).toEqual([expect.stringContaining("capability,'=1+1\n"), expect.stringContaining("c,count,'=1+1\n")]);
+  expect(await page.evaluate('window.ran')).toBeUndefined();
+  expect(page.errors).toEqual([]);
 });

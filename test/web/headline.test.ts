@@ -55,6 +55,7 @@ test.each([
   ['mAP', 'higher'],
   ['passAt1', 'higher'],
   ['macroF1', 'higher'],
+  ['macroF1Mean', 'higher'],
   ['ndcg10', 'higher'],
   ['fidelity', undefined],
 ])('the direction of %s is %s', (name, direction) => expect(findBetterDirection(name)).toBe(direction));

@@ -30,8 +30,8 @@ export interface Comparison {
   readonly value: number;
   readonly baselineValue: number;
   readonly outcome: Outcome;
-  /** Whether either score lies in the other's 95% interval. It is missing if neither has one. */
-  readonly isWithinInterval?: boolean;
+  /** Whether they differ by less than half the width of a 95% interval. It is missing if neither score has one. */
+  readonly isWithinMargin?: boolean;
 }
 
 /** Nothing, if the two runs have no test metric in common. */
@@ -46,12 +46,13 @@ export function compareRuns(report: FinalReport, baseline: Baseline): Comparison
     !report.hasSharedTestSet && isMeanOverSites(own, headline) !== isMeanOverSites(other, headline);
   const metric = weighsDifferently && `${headline}Mean` in common ? `${headline}Mean` : headline;
   const [value, baselineValue] = [own[metric], other[metric]];
-  const checks = [
-    { interval: findInterval(own, metric), score: baselineValue },
-    { interval: findInterval(other, metric), score: value },
-  ].flatMap(({ interval, score }) => (interval ? [interval[0] <= score && score <= interval[1]] : []));
-  const isWithinInterval = checks.length > 0 ? checks.includes(true) : undefined;
-  return { metric, value, baselineValue, outcome: judge(metric, value, baselineValue), isWithinInterval };
+  // A mean over sites has no interval of its own. It is at least as uncertain as the pooled score, whose margin stands in.
+  const margins = [own, other].flatMap((metrics) => {
+    const interval = findInterval(metrics, headline);
+    return interval ? [(interval[1] - interval[0]) / 2] : [];
+  });
+  const isWithinMargin = margins.length > 0 ? Math.abs(value - baselineValue) < Math.max(...margins) : undefined;
+  return { metric, value, baselineValue, outcome: judge(metric, value, baselineValue), isWithinMargin };
 }
 
 export interface SiteComparison {
@@ -88,7 +89,7 @@ export function compareSites(report: FinalReport): { metric: string; rows: SiteC
     return new Map(report.sites.map((site) => [site.name, score]));
   }
   const values = listScores(report, metric);
-  const baselineValues = baseline && listScores(baseline, metric);
+  const baselineValues = baseline?.areSitesComparable ? listScores(baseline, metric) : undefined;
   const rows = report.sites.map((site) => {
     const value = values.get(site.name);
     const baselineValue = baselineValues?.get(site.name);

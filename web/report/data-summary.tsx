@@ -5,7 +5,7 @@ import { pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { Card } from '../components/card.js';
 import { CsvButton } from '../components/download.js';
-import { nameColumn, numberColumn, Table } from '../components/table.js';
+import { nameColumn, Table } from '../components/table.js';
 import { Bars } from './bars.js';
 
 const MAX_COLUMNS = 200;
@@ -30,6 +30,17 @@ function describeValues(column: ColumnSummary, rows: number): string {
   return listed.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
+function ColumnValues({ column, rows }: { readonly column: ColumnSummary; readonly rows: number }) {
+  const values = describeValues(column, rows);
+  const missing = column.missing > 0 ? `, ${formatShare(column.missing, rows)} missing` : '';
+  return (
+    <>
+      <span class="muted">{`${column.type}${missing}${values && ': '}`}</span>
+      {values}
+    </>
+  );
+}
+
 function Label({ label, rows }: { readonly label: ColumnSummary; readonly rows: number }) {
   const values = listValues(label);
   const bars = values
@@ -39,7 +50,7 @@ function Label({ label, rows }: { readonly label: ColumnSummary; readonly rows: 
   return (
     <div class="stack tight">
       <h3>The label, “{label.name}”</h3>
-      {bars.length > 0 ? <Bars bars={bars} /> : <p>{describeValues(label, rows)}</p>}
+      {bars.length > 0 ? <Bars bars={bars} max={rows} /> : <p>{describeValues(label, rows)}</p>}
       {more > 0 && <p class="muted small">It has {pluralize(more, 'rarer value')} too.</p>}
     </div>
   );
@@ -61,11 +72,15 @@ function PooledStatistics({ data: { rows, label, columns, shape }, sites }: { da
       </p>
       {label && <Label label={label} rows={rows} />}
       {columns.length > 0 && (
-        <Table
-          label="Columns"
-          columns={[nameColumn('Column'), 'Type', numberColumn('Missing'), nameColumn('Values')]}
-          rows={cells.slice(0, MAX_COLUMNS)}
-        />
+        <div class="data-columns">
+          <Table
+            label="Columns"
+            columns={['Column', 'Values'].map(nameColumn)}
+            rows={columns
+              .slice(0, MAX_COLUMNS)
+              .map((column) => [column.name, <ColumnValues column={column} rows={rows} />])}
+          />
+        </div>
       )}
       {columns.length > MAX_COLUMNS && <p class="muted small">The CSV file has all the columns.</p>}
     </Card>

@@ -31,7 +31,7 @@ function listCurves(report: FinalReport): Curve[] {
 }
 
 function Report({ report }: { readonly report: FinalReport }) {
-  const { name, writtenAt, modelTables, tables, timeline } = report;
+  const { name, note, warnings, writtenAt, modelTables, tables, timeline } = report;
   const curves = listCurves(report);
   const written = new Date(writtenAt).toLocaleString('en-GB', { dateStyle: 'long', timeStyle: 'short' });
   return (
@@ -40,15 +40,13 @@ function Report({ report }: { readonly report: FinalReport }) {
       <Verdict report={report} />
       <Sites report={report} />
       <Settings report={report} />
-      <Warnings warnings={report.warnings} />
+      <Warnings warnings={{ ...warnings, listed: warnings.listed.filter(({ message }) => !note?.includes(message)) }} />
       {[...modelTables, ...(tables?.statistics ?? [])].map((table) => (
         <ModelTableCard table={table} />
       ))}
-      <div class="columns">
-        {curves.map((curve) => curve.topic !== 'cost' && <CurveCard curve={curve} />)}
-        <AllMetrics report={report} />
-      </div>
+      <div class="columns">{curves.map((curve) => curve.topic !== 'cost' && <CurveCard curve={curve} />)}</div>
       <ScoreTables report={report} />
+      <AllMetrics report={report} />
       <DataSummary report={report} />
       <Privacy report={report} />
       <div class="columns">

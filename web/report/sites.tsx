@@ -7,8 +7,11 @@ import { CsvButton } from '../components/download.js';
 import { StatusPill } from '../components/status-pill.js';
 import { nameColumn, numberColumn, Table } from '../components/table.js';
 import { compareSites, hasOneScoreForAll, labelRuns, type Outcome, type SiteComparison } from './comparison.js';
+import { FactList } from './fact-list.js';
 
 const MAX_ROWS = 200;
+/** A list does not scroll in a box of its own, as a table does. */
+const MAX_LISTED_SITES = 24;
 const OUTCOME_TONES: Partial<Record<Outcome, string>> = { better: 'good', worse: 'bad' };
 
 interface SiteColumn {
@@ -74,13 +77,15 @@ function listColumns(report: FinalReport, rows: readonly SiteComparison[], metri
 /** Says for how many sites the run beat its baseline, and names those for which it did not. */
 function summarizeOutcomes(report: FinalReport, rows: readonly SiteComparison[], metric: string): string | undefined {
   const compared = rows.filter(({ outcome }) => outcome && outcome !== 'unknown');
-  if (!report.baseline || report.baseline.mismatch || compared.length === 0) return undefined;
+  if (!report.baseline || compared.length === 0) return undefined;
   const listNames = (wanted: Outcome) =>
     compared.filter(({ outcome }) => outcome === wanted).map(({ site }) => site.name);
   const labels = labelRuns(report, report.baseline);
   const against = labels.baseline === 'local' ? 'alone' : `with ${labels.baseline}`;
   const worse = listNames('worse');
   const equal = listNames('equal');
+  if (worse.length === compared.length && worse.length > 1)
+    return `${labelMetric(metric)} is worse with ${labels.run} than ${against} for all ${worse.length} sites.`;
   return [
     `${labelMetric(metric)} is better with ${labels.run} than ${against} for ${listNames('better').length} of ${pluralize(compared.length, 'site')}.`,
     equal.length > 0 && `It is the same for ${equal.length}.`,
@@ -108,9 +113,41 @@ function listNotes(report: FinalReport, hasScores: boolean): string[] {
       'Each site is scored on rows that it held out. With few test rows, a score may be chance.',
     few > 0 &&
       `${pluralize(few, 'site')} had fewer than ${pluralize(privacy.minCount, 'test row')}, too few for scores to be shown.`,
-    sites.length > MAX_ROWS && `The table has the first ${MAX_ROWS} sites, and the CSV file has ${sites.length}.`,
+    sites.length > MAX_ROWS && `The table has ${MAX_ROWS} sites, and the CSV file has ${sites.length}.`,
     siteCount > sites.length && `Another ${siteCount - sites.length} are not in this report.`,
   ].filter((note) => typeof note === 'string');
+}
+
+/** With one column or none, a table would be mostly blank. */
+function SiteTable({ columns, rows }: { columns: readonly SiteColumn[]; rows: readonly SiteComparison[] }) {
+  if (columns.length === 0) return <p>{formatNameList(rows.map(({ site }) => site.name))}</p>;
+  const wasIdle = ({ site }: SiteComparison) => Number(site.contributions === 0);
+  const cells = rows
+    .toSorted((a, b) => wasIdle(a) - wasIdle(b))
+    .slice(0, MAX_ROWS)
+    .map((row) => [
+      <>
+        {row.site.name} {row.site.isRevoked && <StatusPill state="revoked" />}
+      </>,
+      ...columns.map(({ getValue, format }) => {
+        const value = getValue(row);
+        return value === undefined ? '–' : format(value, row);
+      }),
+    ]);
+  if (columns.length > 1 || rows.length > MAX_LISTED_SITES)
+    return (
+      <Table
+        label="Sites"
+        columns={[nameColumn('Site'), ...columns.map(({ label }) => numberColumn(label))]}
+        rows={cells}
+      />
+    );
+  return (
+    <div>
+      <h3>{columns[0].label}</h3>
+      <FactList facts={cells.map(([name, value]) => [name, value])} />
+    </div>
+  );
 }
 
 export function Sites({ report }: { readonly report: FinalReport }) {
@@ -122,27 +159,10 @@ export function Sites({ report }: { readonly report: FinalReport }) {
     ['Site', ...columns.map(({ label }) => label)],
     ...rows.map((row) => [row.site.name, ...columns.map(({ getValue }) => String(getValue(row) ?? ''))]),
   ];
-  const toCells = (row: SiteComparison) => [
-    <>
-      {row.site.name} {row.site.isRevoked && <StatusPill state="revoked" />}
-    </>,
-    ...columns.map(({ getValue, format }) => {
-      const value = getValue(row);
-      return value === undefined ? '–' : format(value, row);
-    }),
-  ];
   return (
     <Card title={summary ? 'For whom?' : 'Sites'} aside={<CsvButton fileName="sites.csv" rows={csvRows} />}>
       {summary && <p>{summary}</p>}
-      {columns.length > 0 ? (
-        <Table
-          label="Sites"
-          columns={[nameColumn('Site'), ...columns.map(({ label }) => numberColumn(label))]}
-          rows={rows.slice(0, MAX_ROWS).map(toCells)}
-        />
-      ) : (
-        <p>{formatNameList(report.sites.map(({ name }) => name))}</p>
-      )}
+      <SiteTable columns={columns} rows={rows} />
       <p class="muted small">{listNotes(report, metric !== undefined).join(' ')}</p>
     </Card>
   );

@@ -1,10 +1,5 @@
 import type { Baseline, FinalReport } from '../../federation/final-report.js';
-import {
-  findBetterDirection,
-  formatScore,
-  isPercentMetric,
-  labelMetric,
-} from '../../federation/metrics/descriptions.js';
+import { findBetterDirection, formatScore, labelMetric } from '../../federation/metrics/descriptions.js';
 import { collectLatestMetrics, findHeadline, isMeanOverSites } from '../../federation/metrics/headline.js';
 import { Card } from '../components/card.js';
 import { Notice, type Tone } from '../components/notice.js';
@@ -15,6 +10,8 @@ import { listReferences } from './references.js';
 const QUESTION = 'Did federating help?';
 /** These methods do not train a model together, so nobody asks whether that helped. */
 const UNFEDERATED_METHODS = ['local', 'central', 'evaluate', 'stats'];
+/** `local` learns from labels, and not from rewards or preferences. */
+const METRICS_THAT_LOCAL_LACKS = ['passAt1', 'serverPassAt1', 'reward', 'rewardAccuracy'];
 const BASELINE_MEANINGS = new Map([
   ['local', 'each site alone'],
   ['central', 'all data in one place'],
@@ -46,27 +43,26 @@ function ScoreBars({ report, metric, others }: { report: FinalReport; metric: st
       <h3>
         {labelMetric(metric)} {direction && <span class="muted">({direction} is better)</span>}
       </h3>
-      <Bars bars={bars} max={isPercentMetric(metric) && metrics[metric] <= 1 ? 1 : undefined} />
+      <Bars bars={bars} max={direction === 'higher' && bars.every(({ value }) => value <= 1) ? 1 : undefined} />
     </div>
   );
 }
 
 function chooseAnswer(baseline: Baseline, comparison: Comparison, isAlone: boolean): { title: string; tone?: Tone } {
-  const { outcome, isWithinInterval } = comparison;
+  const { outcome, isWithinMargin } = comparison;
   if (baseline.mismatch) return { title: 'These two runs may not be comparable.', tone: 'warn' };
   if (outcome === 'equal') return { title: 'The two scored the same.' };
   if (outcome === 'unknown') return { title: "The metric's name does not say which score is the better." };
-  if (isWithinInterval) return { title: 'The difference is too small to tell.' };
+  if (isWithinMargin) return { title: 'The difference is too small to tell.' };
   if (outcome === 'better')
     return { title: isAlone ? 'Yes. Training together beat training alone.' : 'This run did better.', tone: 'good' };
   return { title: isAlone ? 'No. The sites did better alone.' : 'The baseline did better.', tone: 'warn' };
 }
 
-function listCaveats(report: FinalReport, baseline: Baseline, { isWithinInterval }: Comparison): string[] {
+function listCaveats(report: FinalReport, baseline: Baseline, { isWithinMargin }: Comparison): string[] {
   return [
-    baseline.mismatch && `They may not have the same test rows, since ${baseline.mismatch}.`,
-    isWithinInterval && "One score lies within the other's 95% interval.",
-    isWithinInterval === undefined && 'These scores have no confidence interval, so a small difference may be chance.',
+    isWithinMargin && !baseline.mismatch && 'They differ by less than the margin of a 95% confidence interval.',
+    isWithinMargin === undefined && 'These scores have no confidence interval, so a small difference may be chance.',
     !haveSameKindOfModel(report, baseline) &&
       'The two train different kinds of model, which may explain the difference.',
     report.state !== 'finished' && 'This run did not finish.',
@@ -96,6 +92,7 @@ function BaselineVerdict({ report, baseline }: { readonly report: FinalReport; r
     <Card title={title}>
       <Notice {...chooseAnswer(baseline, comparison, isAlone)}>
         {labelMetric(metric)}: {formatScore(metric, value)} with {labels.run}, and {text} with {baselineBar.label}.
+        {baseline.mismatch && ` They may not have the same test rows, since ${baseline.mismatch}.`}
       </Notice>
       <ScoreBars report={report} metric={metric} others={[baselineBar]} />
       <p class="muted small">{listCaveats(report, baseline, comparison).join(' ')}</p>
@@ -103,19 +100,25 @@ function BaselineVerdict({ report, baseline }: { readonly report: FinalReport; r
   );
 }
 
-function BaselineAdvice({ report: { isSimulation, hasMethodsModel } }: { readonly report: FinalReport }) {
-  const compare = <code>covey report THIS_RUN --baseline THAT_RUN</code>;
-  if (hasMethodsModel) return <>Run the job with one site alone. Then {compare} puts the two side by side.</>;
+function BaselineAdvice({ report, metric }: { readonly report: FinalReport; readonly metric: string }) {
+  const { isSimulation, hasMethodsModel, isRunBySites } = report;
+  const compare = (
+    <code>
+      covey report THIS_RUN <span class="unbroken">--baseline</span> THAT_RUN
+    </code>
+  );
+  if (hasMethodsModel || isRunBySites || METRICS_THAT_LOCAL_LACKS.includes(metric))
+    return <>Run the job with one site alone. Then {compare} puts the two side by side.</>;
   if (isSimulation)
     return (
       <>
-        Repeat its command with <code>--baseline local</code>, which also trains each site alone.
+        Repeat its command with <code class="unbroken">--baseline local</code>, which also trains each site alone.
       </>
     );
   return (
     <>
-      Run the job again with <code>method: local</code>, which trains each site alone. Then {compare} puts the two side
-      by side.
+      Run the job again with <code class="unbroken">method: local</code>, which trains each site alone. Then {compare}{' '}
+      puts the two side by side.
     </>
   );
 }
@@ -128,7 +131,7 @@ export function Verdict({ report }: { readonly report: FinalReport }) {
   return (
     <Card title={QUESTION}>
       <Notice title="This run has no baseline, so it cannot say.">
-        <BaselineAdvice report={report} />
+        <BaselineAdvice report={report} metric={headline.name} />
       </Notice>
       <ScoreBars report={report} metric={headline.name} others={[]} />
     </Card>

@@ -12,13 +12,14 @@ const formatRate = (rate: number) => `${Math.round(100 * rate)}%`;
 
 /** A chart of one rate against another, beside the diagonal. */
 function buildRateChart(title: string, xLabel: string, yLabel: string, points: readonly Point[], diagonal: string) {
-  // The diagonal has a point at each x of the curve, so that the legend can always give its value.
-  const xs = [...new Set([0, ...points.map(([x]) => x), 1])];
+  // The diagonal has a point at each x of the curve, and ends with it, so that the legend reads both at one x.
+  const xs = [...new Set([0, ...points.map(([x]) => x)])];
   return {
     title,
     formatValue: formatRate,
     range: [0, 1],
-    xAxis: { label: xLabel, format: formatRate, range: [0, 1] },
+    // The plot would drop an upright piece at its very edge.
+    xAxis: { label: xLabel, format: formatRate, range: [-0.005, 1.005] },
     lines: [
       { label: yLabel, points },
       { label: diagonal, points: xs.map((x) => [x, x]), dashed: true, colour: 7 },
