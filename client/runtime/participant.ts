@@ -103,6 +103,7 @@ export class Participant {
   readonly group: string | undefined;
   /** Identifies the private state that the last committed round ended with. */
   stateId = '';
+  committedRound = 0;
   /** Refreshed once a round, so that all of a round's tasks see the same rows. */
   dataset: Dataset<AnyRows>;
   #round = 0;
@@ -196,6 +197,7 @@ export class Participant {
   ): Promise<void> {
     const changed = stateId !== this.stateId;
     this.stateId = stateId;
+    this.committedRound = round;
     const { reporter } = this.options;
     if (changed && reporter && (await this.roundStore.replaceLostState(stateId))) reporter.noteLostState(round);
     await this.roundStore.prune(round, stateId, openAssignmentIds);

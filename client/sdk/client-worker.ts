@@ -285,10 +285,10 @@ class ClientWorker implements WorkerCalls {
         : undefined,
       onEvent: (event) => this.#forwardEvent(event),
       onEnd: async ({ instance, participant, shared }) => {
-        const { group, dataset: data } = participant;
+        const { group, dataset: data, committedRound: round } = participant;
         if (shared) {
           await this.#saveModel('shared', instance, group, shared);
-          await scorer?.score('shared', instance, group, shared, { data });
+          await scorer?.score('shared', instance, group, shared, { round, data, isFinal: true });
         }
         this.#emit({ event: 'finished', method: instance.job.method.name, rounds: instance.job.rounds });
       },

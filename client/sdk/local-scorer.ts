@@ -16,7 +16,7 @@ export class LocalScorer {
   ) {}
 
   /**
-   * A run's final model comes with no `round`. It is always scored, since early stopping may have chosen an earlier one.
+   * A run's final model is always scored, since early stopping may have chosen an earlier one.
    * A failure is only a warning, so that it never costs the client its round.
    */
   async score(
@@ -24,17 +24,16 @@ export class LocalScorer {
     instance: MethodInstance,
     group: string | undefined,
     trained: TrainedWeights,
-    context: { round?: number; data: Dataset<AnyRows> },
+    { round, data, isFinal }: { round: number; data: Dataset<AnyRows>; isFinal?: boolean },
   ): Promise<void> {
     if (kind === 'shared' && instance.method.personalModel) return;
-    if (this.#last?.instance === instance && this.#last.round === context.round) return;
-    const round = context.round ?? instance.job.rounds;
+    if (!isFinal && this.#last?.instance === instance && this.#last.round === round) return;
     this.#last = { instance, round };
     const { engine, signal } = this.session;
     try {
       const { scoreLocally } = await import('../../domains/local-scores.js');
       const model = { ...trained, groupModel: getGroupModel(instance, group) };
-      const scores = await engine.scope((compute) => scoreLocally(compute, instance, model, context.data), signal);
+      const scores = await engine.scope((compute) => scoreLocally(compute, instance, model, data), signal);
       this.emit({ event: 'scored', round, ...scores });
     } catch (error) {
       if (this.#hasWarned || signal.aborted) return;

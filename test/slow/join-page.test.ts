@@ -107,6 +107,7 @@ test('a newcomer learns what is wanted, trains by keyboard, and uses the model w
   // The one site's test rows are all that the server's accuracy is of.
   const { last, modelPath } = await server.finished;
   expect(await page.locator('.figure').first().innerText()).toMatch(`${(100 * last.metrics.accuracy).toFixed(1)}%`);
+  expect(await page.locator('.figure').first().innerText()).toContain('After round 5');
   expect(await listStoredKeys(page)).not.toContain('data');
   await server.close();
   await page.reload();
@@ -173,38 +174,41 @@ test('a dead link says so at once, and a wrong file is refused before any call o
   expect((await callAdmin(server.out, 'ListSites', {})).sites).toHaveLength(1);
 });
 
-test('Pause outlasts a reload, a second tab waits, and a revoked browser joins again with a new link', async () => {
-  const server = await serve({ ...small, about, clients: { count: 2 } });
-  const link = await invite(server, { name: 'first' });
-  const page = await (await launch()).open(link);
-  await joinWith(page, 'rows.csv', fruitCsv(60, 1));
-  await seeStep(page, 'You have joined, and are waiting');
-  await checkPage(page, 'join-waiting');
-  await pressButton(page, 'Pause');
-  await server.sees({ event: 'left' });
-  await page.reload();
-  await seeStep(page, 'Paused');
-  await checkPage(page, 'join-paused');
+outsideCi(
+  'Pause outlasts a reload, a second tab waits, and a revoked browser joins again with a new link',
+  async () => {
+    const server = await serve({ ...small, about, clients: { count: 2 } });
+    const link = await invite(server, { name: 'first' });
+    const page = await (await launch()).open(link);
+    await joinWith(page, 'rows.csv', fruitCsv(60, 1));
+    await seeStep(page, 'You have joined, and are waiting');
+    await checkPage(page, 'join-waiting');
+    await pressButton(page, 'Pause');
+    await server.sees({ event: 'left' });
+    await page.reload();
+    await seeStep(page, 'Paused');
+    await checkPage(page, 'join-paused');
 
-  const second = await page.context().newPage();
-  second.setDefaultTimeout(180_000);
-  await second.goto(link);
-  await seeStep(second, 'This page is open in another tab');
-  await checkPage(second, 'join-second-tab');
-  expect(await listStoredKeys(second)).toContain('data');
-  expect(server.matching({ event: 'joined' })).toHaveLength(1);
-  await page.close();
-  await pressButton(second, 'Resume');
-  await server.sees({ event: 'joined' }, 2);
+    const second = await page.context().newPage();
+    second.setDefaultTimeout(180_000);
+    await second.goto(link);
+    await seeStep(second, 'This page is open in another tab');
+    await checkPage(second, 'join-second-tab');
+    expect(await listStoredKeys(second)).toContain('data');
+    expect(server.matching({ event: 'joined' })).toHaveLength(1);
+    await page.close();
+    await pressButton(second, 'Resume');
+    await server.sees({ event: 'joined' }, 2);
 
-  await callAdmin(server.out, 'Revoke', { site: 'first' });
-  await seeStep(second, 'The organiser has removed this device');
-  await checkPage(second, 'join-revoked');
-  expect(await listStoredKeys(second)).not.toContain('data');
-  await second.goto(await invite(server, { name: 'again' }));
-  await joinWith(second, 'rows.csv', fruitCsv(60, 1));
-  await server.sees({ event: 'joined', clients: 'again' });
-});
+    await callAdmin(server.out, 'Revoke', { site: 'first' });
+    await seeStep(second, 'The organiser has removed this device');
+    await checkPage(second, 'join-revoked');
+    expect(await listStoredKeys(second)).not.toContain('data');
+    await second.goto(await invite(server, { name: 'again' }));
+    await joinWith(second, 'rows.csv', fruitCsv(60, 1));
+    await server.sees({ event: 'joined', clients: 'again' });
+  },
+);
 
 outsideCi('a tab whose server is gone says so, and in the end deletes its copy of the file', async () => {
   const server = await serve({

@@ -222,6 +222,9 @@ export class JoinController {
       answer = await this.#ask();
     }
     if (this.#attempt || !this.#previews) return undefined;
+    // One lost request must not take the file dialog away. Choosing a file asks again.
+    if (answer.state === 'unreachable' && this.store.state.stage.name === 'choose' && this.store.state.offer)
+      return undefined;
     const obstacle = this.#noteOffer(answer);
     const { stage } = this.store.state;
     if (stage.name === 'ended') return obstacle;

@@ -14,17 +14,21 @@ import { BlockedStep, EndedStep } from './stopped-steps.js';
 import { StorageCard } from './storage-card.js';
 import { TrainingStep } from './training-step.js';
 
-/** When a step ends, the control that had the focus goes with it. The next step's heading then takes the focus, and so comes into view. */
-function useStepFocus({ name, ...details }: Stage): void {
-  const hasActed = useRef(false);
+/**
+ * Brings a new step into view, with the focus on its heading. A step that begins by itself, such as the end of the run, does
+ * not take the focus from someone who is trying the model.
+ */
+function useStepFocus(stage: Stage): void {
+  const previous = useRef(stage.name);
   useLayoutEffect(() => {
-    if (hasActed.current && document.activeElement === document.body) {
-      const heading = document.getElementById('step');
-      heading?.focus({ preventScroll: true });
-      heading?.parentElement?.scrollIntoView({ block: 'nearest' });
-    }
-    hasActed.current ||= name !== 'loading';
-  }, [name, 'obstacle' in details && details.obstacle]);
+    const followsAction = stage.name === 'checking' || previous.current === 'checking';
+    const hasLostFocus = previous.current !== 'loading' && document.activeElement === document.body;
+    previous.current = stage.name;
+    if (!followsAction && !hasLostFocus) return;
+    const heading = document.getElementById('step');
+    heading?.focus({ preventScroll: true });
+    heading?.parentElement?.scrollIntoView({ block: 'nearest' });
+  }, [stage.name, stage.name === 'blocked' && stage.obstacle]);
 }
 
 function CurrentStep(props: ViewProps) {

@@ -40,11 +40,7 @@ export function ScoresCard({ visit: { scores, job } }: { readonly visit: Visit }
       <Figures>
         <Figure label={label} value={formatValue(latest.metrics[name])} caption={describeRound(latest.round)} />
         {first !== latest && (
-          <Figure
-            label="When you joined"
-            value={formatValue(first.metrics[name])}
-            caption={describeRound(first.round)}
-          />
+          <Figure label="At first" value={formatValue(first.metrics[name])} caption={describeRound(first.round)} />
         )}
       </Figures>
       {points.length > 2 && (
