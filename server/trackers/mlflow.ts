@@ -44,7 +44,7 @@ function flattenSettings(value: unknown, path: readonly string[] = []): KeyValue
   if (value === undefined) return [];
   if (isRecord(value)) return Object.entries(value).flatMap(([key, each]) => flattenSettings(each, [...path, key]));
   const text = typeof value === 'string' ? value : JSON.stringify(value);
-  const shortText = text.length > MAX_PARAM_LENGTH ? `${text.slice(0, MAX_PARAM_LENGTH - 3)}...` : text;
+  const shortText = text.length > MAX_PARAM_LENGTH ? `${[...text].slice(0, MAX_PARAM_LENGTH - 3).join('')}...` : text;
   return [{ key: toKey(path.join('.')), value: shortText }];
 }
 

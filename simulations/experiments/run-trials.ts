@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Metrics } from '../../federation/contract.js';
 import { readStatus } from '../../server/storage/run-folder.js';
-import { inputError, type PackedError, packError } from '../../shared/errors.js';
+import { CoveyError, inputError, type PackedError, packError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { type SimulateOptions, simulate } from '../simulate.js';
 import type { TrialKey } from './design.js';
@@ -64,7 +64,10 @@ export async function runTrials(trials: readonly PlannedTrial[], options: RunTri
   async function runPrerequisites({ prerequisites }: PlannedRun): Promise<void> {
     for (const start of prerequisites) {
       await runPrerequisites(start);
-      await runOnce(start, {});
+      await runOnce(start, {}).catch((error) => {
+        const { code, message } = packError(error);
+        throw new CoveyError(code, `It needs "${start.label}", which failed: ${message}`);
+      });
     }
   }
   function runOnce(run: PlannedRun, tags: Record<string, string>): Promise<RunOutcome> {

@@ -5,6 +5,7 @@ import { buildDifferenceTable, buildScoreTable } from '../../federation/experime
 import { packagePath } from '../../shared/node/files.js';
 import { experimentSchema, readExperimentFile } from '../../simulations/experiments/experiment-file.js';
 import { planTrials } from '../../simulations/experiments/plan.js';
+import { runTrials } from '../../simulations/experiments/run-trials.js';
 import { summarizeExperiment } from '../../simulations/experiments/summarize.js';
 import { scratch } from '../support/files.js';
 
@@ -78,6 +79,19 @@ test("a run's name follows the content of its data and of its own plugin, and no
 
   writeFileSync(join(moved, 'rows.csv'), 'x,y\n2,a\n');
   expect((await list(moved))[1]).not.toBe(fedavg);
+});
+
+test('the example is valid', async () => {
+  const example = await readExperimentFile(packagePath('examples', 'experiments', 'median.yaml'), experimentSchema);
+  const plugins = [packagePath('examples', 'median.mjs')];
+  const trials = await planTrials(example, { out: scratch(), backend: 'cpu', plugins });
+  expect(new Set(namesOf(trials)).size).toBe(12);
+});
+
+test("a start that fails is named in its trial's failure", async () => {
+  const trials = await plan('seeds: [1]\nstarts: { warm: { data.path: no.csv } }\njob: { model.from: $warm/m }');
+  const [{ failure }] = await runTrials(trials, { parallel: 1 });
+  expect(failure.message).toMatch(/^It needs "start warm, seed 1", which failed: .*no\.csv/);
 });
 
 test.each([

@@ -30,6 +30,7 @@ arms:
   await page.goto(url);
   expect(await page.textContent('h1')).toBe('Learning rates </script>');
   expect(await page.textContent('.notice.bad')).toContain('2 of 6 trials failed');
+  expect(await page.textContent('.notice:has-text("wild, seed 2")')).toContain('Training has diverged');
   expect(await page.textContent('tr:has-text("fast − slow") td')).toBe(printedDifference);
   expect(await page.locator('.chart canvas').count()).toBe(2);
 

@@ -12,7 +12,7 @@ import { Notice } from '../components/notice.js';
 import { mountPage, Page, readEmbeddedData } from '../components/page.js';
 import { nameColumn, numberColumn, Table } from '../components/table.js';
 import { Curves } from './curves.js';
-import { Trials } from './trials.js';
+import { FailedTrials, Trials } from './trials.js';
 
 interface ResultsProps {
   readonly title: string;
@@ -25,7 +25,11 @@ interface ResultsProps {
 const Results = ({ title, caption, rowLabel, table: [[, ...headers], ...rows] }: ResultsProps) => (
   <Card title={title}>
     <p class="muted">{caption}</p>
-    <Table label={title} columns={[nameColumn(rowLabel), ...headers.map(numberColumn)]} rows={rows} />
+    <Table
+      label={title}
+      columns={[nameColumn(rowLabel), ...headers.map(numberColumn)]}
+      rows={rows.map((row) => row.map((entry) => entry || '–'))}
+    />
   </Card>
 );
 
@@ -44,7 +48,7 @@ function ExperimentPage({ summary }: { readonly summary: ExperimentSummary }) {
         <p class="muted">{size.join(' × ')}</p>
         {failedCount > 0 && (
           <Notice tone="bad" title={`${failedCount} of ${pluralize(trials.length, 'trial')} failed`}>
-            The tables and curves leave them out. The list of trials below has each reason.
+            The tables and curves leave them out. The reasons are at the end of this page.
           </Notice>
         )}
         {warnings.map((warning) => (
@@ -62,6 +66,7 @@ function ExperimentPage({ summary }: { readonly summary: ExperimentSummary }) {
       )}
       <Curves summary={summary} />
       <Trials summary={summary} />
+      {failedCount > 0 && <FailedTrials summary={summary} />}
     </Page>
   );
 }

@@ -1,19 +1,27 @@
-import { buildTrialTable, createValueFormatter, type ExperimentSummary } from '../../federation/experiment-summary.js';
+import {
+  buildTrialTable,
+  createValueFormatter,
+  type ExperimentSummary,
+  type TrialSummary,
+} from '../../federation/experiment-summary.js';
 import { Card } from '../components/card.js';
 import { CsvButton } from '../components/download.js';
+import { Notice } from '../components/notice.js';
 import { nameColumn, numberColumn, Table } from '../components/table.js';
 
-/** Each trial's values, and its run folder or the reason why it failed. */
+const labelTrial = ({ cells }: ExperimentSummary, { cell, arm }: TrialSummary) =>
+  cells.length > 1 ? `${cell}: ${arm}` : arm;
+
+/** Each trial's values, and its run folder. */
 export function Trials({ summary }: { readonly summary: ExperimentSummary }) {
-  const { trials, metrics, cells } = summary;
+  const { trials, metrics } = summary;
   const formatValue = createValueFormatter(summary);
-  const columns = [nameColumn('Arm'), numberColumn('Seed'), ...metrics.map(numberColumn), nameColumn('Run')];
-  const failedFirst = trials.toSorted((a, b) => Number(!a.failure) - Number(!b.failure));
-  const rows = failedFirst.map(({ cell, arm, seed, values, run, failure }) => [
-    cells.length > 1 ? `${cell}: ${arm}` : arm,
-    seed,
-    ...metrics.map((metric) => (values[metric] === undefined ? '–' : formatValue(metric, values[metric]))),
-    failure ? `Failed: ${failure}` : `trials/${run}`,
+  const columns = [nameColumn('Arm'), numberColumn('Seed'), ...metrics.map(numberColumn), 'Run folder'];
+  const rows = trials.map((trial) => [
+    labelTrial(summary, trial),
+    trial.seed,
+    ...metrics.map((metric) => (trial.values[metric] === undefined ? '–' : formatValue(metric, trial.values[metric]))),
+    `trials/${trial.run}`,
   ]);
   return (
     <Card title="Trials" aside={<CsvButton fileName="trials.csv" rows={buildTrialTable(summary)} />}>
@@ -21,3 +29,13 @@ export function Trials({ summary }: { readonly summary: ExperimentSummary }) {
     </Card>
   );
 }
+
+export const FailedTrials = ({ summary }: { readonly summary: ExperimentSummary }) => (
+  <Card title="Failed trials">
+    {summary.trials
+      .filter(({ failure }) => failure)
+      .map((trial) => (
+        <Notice title={`${labelTrial(summary, trial)}, seed ${trial.seed}`}>{trial.failure}</Notice>
+      ))}
+  </Card>
+);
