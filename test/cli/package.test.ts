@@ -19,6 +19,6 @@ test('the package has the command and every entry', () => {
   for (const target of [bin.covey, ...targets]) expect(paths).toContain(target.replace(/^\.\//, ''));
 });
 
-test('the package leaves out benchmarks, experiments and tests', () => {
-  expect(paths.filter((path) => /bench|(^|\/)(experiments|test)\//.test(path))).toEqual([]);
+test('the package leaves out benchmarks, our own experiments and tests', () => {
+  expect(paths.filter((path) => /bench|^(dist\/)?experiments\/|(^|\/)test\//.test(path))).toEqual([]);
 });
