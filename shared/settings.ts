@@ -27,6 +27,7 @@ export function namedChoice<Schema extends z.ZodType>(schema: Schema, fallback: 
 const typeNames: Record<string, string> = {
   int: 'a whole number',
   object: 'a set of keys',
+  record: 'a set of keys',
   array: 'a list',
   tuple: 'a list',
   boolean: 'true or false',

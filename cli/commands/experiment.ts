@@ -23,6 +23,7 @@ import {
   readExperimentFile,
 } from '../../simulations/experiments/experiment-file.js';
 import { type PlanOptions, planTrials } from '../../simulations/experiments/plan.js';
+import { checkReplacedSettings } from '../../simulations/experiments/replaced-settings.js';
 import { type RunTrialsOptions, runTrials, type TrialResult } from '../../simulations/experiments/run-trials.js';
 import { chooseMetrics, readMetric, summarizeExperiment } from '../../simulations/experiments/summarize.js';
 import type { ExperimentFlags } from '../experiment-flags.js';
@@ -31,6 +32,8 @@ import type { Output } from '../output.js';
 import { trackerOptions } from '../tracker-flags.js';
 
 interface ExperimentHooks extends Pick<PlanOptions, 'setUpTrial'> {
+  /** Those about the file itself. They are shown before the first trial, and again with the results. */
+  readonly warnings?: readonly string[];
   showResults(summary: ExperimentSummary, results: readonly TrialResult[]): Promise<void> | void;
 }
 
@@ -84,18 +87,19 @@ export async function runExperiment(
   output: Output,
   experiment: Experiment,
   flags: ExperimentFlags,
-  { setUpTrial, showResults }: ExperimentHooks,
+  { setUpTrial, warnings = [], showResults }: ExperimentHooks,
 ): Promise<void> {
   const { out, backend, threads, memory, plugin: plugins, set: overrides } = flags;
   const parallel = chooseParallel(flags);
   const trackers = chooseTrackers(experiment, flags);
   const trials = await planTrials(experiment, { out, backend, plugins, overrides, setUpTrial });
+  for (const warning of warnings) output.log(warning);
   output.log(`${pluralize(trials.length, 'trial')}, ${Math.min(parallel, trials.length)} at a time.`);
   const progress = createProgress(output, experiment, trials.length);
   const results = await runTrials(trials, { backend, threads, memory, parallel, trackers, ...progress });
   output.setStatusLine('');
 
-  const summary = summarizeExperiment(experiment, results);
+  const summary = summarizeExperiment(experiment, results, warnings);
   const csvPath = join(out, `${experiment.name}.csv`);
   const csvLines = buildTrialTable(summary).map((row) => `${row.map(escapeUntrustedCsvCell).join(',')}\n`);
   await writeAtomically(csvPath, csvLines.join(''));
@@ -109,7 +113,9 @@ export async function runExperiment(
 }
 
 export async function run(output: Output, path: string, flags: ExperimentFlags): Promise<void> {
-  await runExperiment(output, await readExperimentFile(path, experimentSchema), flags, {
+  const experiment = await readExperimentFile(path, experimentSchema);
+  await runExperiment(output, experiment, flags, {
+    warnings: checkReplacedSettings(experiment),
     showResults(summary) {
       output.print(`${summary.title}\n${describeScores(summary)}\n\n${formatTable(buildScoreTable(summary))}\n`);
       if (hasComparisons(summary))

@@ -19,7 +19,7 @@ export interface JobFile {
   locate(error: unknown): unknown;
 }
 
-const getIn = (root: unknown, path: readonly string[]) =>
+export const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
 
 /** A copy of `root` with a value set at a path. A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */

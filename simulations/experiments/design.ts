@@ -46,6 +46,15 @@ function checkHasNoSeed(settings: YamlMapping, path: KeyPath): void {
     throw new SettingError([...path, 'seed'], 'list seeds under "seeds", so that trials pair up.');
 }
 
+function checkLeavesGridKeys(settings: YamlMapping, grid: Grid, path: KeyPath): void {
+  const repeatedKey = Object.keys(settings).find((key) => Object.hasOwn(grid, key));
+  if (repeatedKey) throw new SettingError(path, `it sets ${repeatedKey}, and so does "grid". Take one of them out.`);
+}
+
+/** `method` must be set before `method.mu`, or it would replace it. */
+const putParentsFirst = (point: YamlMapping): YamlMapping =>
+  Object.fromEntries(Object.entries(point).sort(([a], [b]) => a.split('.').length - b.split('.').length));
+
 /** Every combination of the grid's values. The last key varies fastest. */
 function listPoints(grid: Grid, path: KeyPath): YamlMapping[] {
   checkHasNoSeed(grid, path);
@@ -62,13 +71,14 @@ function listPoints(grid: Grid, path: KeyPath): YamlMapping[] {
 const crossWithPoints = (name: string, settings: YamlMapping, points: readonly YamlMapping[]): Variant[] =>
   points.map((point) => {
     const values = Object.entries(point).map(([key, value]) => `${key}=${formatValue(value)}`);
-    return { name: [name, ...values].filter(Boolean).join(', ') || 'all', settings, point };
+    return { name: [name, ...values].filter(Boolean).join(', ') || 'all', settings, point: putParentsFirst(point) };
   });
 
-function expandCells(cells: WrittenDesign['cells'], points: readonly YamlMapping[]): Variant[] {
+function expandCells({ cells, grid }: WrittenDesign, points: readonly YamlMapping[]): Variant[] {
   if (Object.keys(cells).length === 0) return crossWithPoints('', {}, points);
   return Object.entries(cells).flatMap(([name, settings]) => {
     checkHasNoSeed(settings, ['cells', name]);
+    checkLeavesGridKeys(settings, grid, ['cells', name]);
     return crossWithPoints(name, settings, points);
   });
 }
@@ -77,9 +87,7 @@ function expandArms({ arms, grid: sharedGrid }: WrittenDesign): Map<string, Vari
   const expanded = new Map<string, Variant[]>();
   for (const [name, { grid = {}, ...settings }] of Object.entries(arms)) {
     checkHasNoSeed(settings, ['arms', name]);
-    const repeatedKey = Object.keys({ ...settings, ...grid }).find((key) => Object.hasOwn(sharedGrid, key));
-    if (repeatedKey)
-      throw new SettingError(['arms', name], `it sets ${repeatedKey}, and so does "grid". Take one of them out.`);
+    checkLeavesGridKeys({ ...settings, ...grid }, sharedGrid, ['arms', name]);
     expanded.set(name, crossWithPoints(name, settings, listPoints(grid, ['arms', name, 'grid'])));
   }
   return expanded;
@@ -90,13 +98,14 @@ function listComparisons(armsByName: ReadonlyMap<string, Variant[]>, compare: Wr
   const names = [...armsByName.values()].flat().map(({ name }) => name);
   const repeatedName = names.find((name, i) => names.indexOf(name) < i);
   if (repeatedName) throw new SettingError(['arms'], `two have the name "${repeatedName}".`);
-  if (!compare) return names.slice(1).map((other) => [names[0], other] as const);
   const expand = (name: string): string[] => {
     const matches = armsByName.get(name)?.map((arm) => arm.name) ?? names.filter((each) => each === name);
     if (matches.length > 0) return matches;
     throw new SettingError(['compare'], `there is no arm "${name}". ${suggestName(name, names)}`);
   };
-  return compare.flatMap(([arm, rival]) =>
+  const [first, ...others] = armsByName.size > 1 ? armsByName.keys() : names;
+  const pairs = compare ?? others.map((other) => [first, other]);
+  return pairs.flatMap(([arm, rival]) =>
     expand(arm).flatMap((left) => expand(rival).map((right) => [left, right] as const)),
   );
 }
@@ -108,7 +117,7 @@ export function expandDesign(written: WrittenDesign): Design {
   const hasArms = Object.keys(written.arms).length > 0;
   const armsByName = hasArms ? expandArms(written) : new Map([['', crossWithPoints('', {}, points)]]);
   return {
-    cells: expandCells(written.cells, hasArms ? points : [{}]),
+    cells: expandCells(written, hasArms ? points : [{}]),
     arms: [...armsByName.values()].flat(),
     comparisons: listComparisons(armsByName, written.compare),
   };
@@ -139,5 +148,7 @@ export function listTrials({ seeds, job, cells, arms }: Design & { seeds: number
   );
 }
 
-export const describeTrial = ({ cells }: Design, { cell, arm, seed }: TrialKey) =>
-  `${cells.length > 1 ? `${cell}, ` : ''}${arm}, seed ${seed}`;
+export const describeArm = ({ cells }: Design, { cell, arm }: Omit<TrialKey, 'seed'>) =>
+  cells.length > 1 ? `${cell}, ${arm}` : arm;
+
+export const describeTrial = (design: Design, trial: TrialKey) => `${describeArm(design, trial)}, seed ${trial.seed}`;

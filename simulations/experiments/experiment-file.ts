@@ -31,7 +31,7 @@ export const experimentSchema = z.strictObject({
   arms: z.record(z.string(), armSchema).default({}),
   grid: gridSchema.default({}),
   /** Pairs of arms whose difference is reported. By default, the first arm is paired with each of the others. */
-  compare: z.array(z.tuple([z.string(), z.string()])).optional(),
+  compare: z.array(z.tuple([z.string(), z.string()], 'it must be a pair of arms, as in compare: [[a, b]].')).optional(),
 });
 
 type WrittenExperiment = z.output<typeof experimentSchema>;

@@ -107,7 +107,11 @@ function warnOfUnknownMetrics(metrics: readonly string[], results: readonly Tria
     .map((metric) => `No trial reports the metric "${metric}". ${suggestName(parseMetric(metric).name, known)}`);
 }
 
-export function summarizeExperiment(experiment: Experiment, results: readonly TrialResult[]): ExperimentSummary {
+export function summarizeExperiment(
+  experiment: Experiment,
+  results: readonly TrialResult[],
+  warnings: readonly string[] = [],
+): ExperimentSummary {
   const metrics = chooseMetrics(experiment, results);
   const ofCell = (cell: string) => results.filter((result) => result.cell === cell);
   return {
@@ -123,6 +127,6 @@ export function summarizeExperiment(experiment: Experiment, results: readonly Tr
       values: byName(metrics, (metric) => readMetric(result, metric)),
       failure: result.failure?.message,
     })),
-    warnings: warnOfUnknownMetrics(metrics, results),
+    warnings: [...warnings, ...warnOfUnknownMetrics(metrics, results)],
   };
 }

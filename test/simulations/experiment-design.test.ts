@@ -5,6 +5,7 @@ import { buildDifferenceTable, buildScoreTable } from '../../federation/experime
 import { packagePath } from '../../shared/node/files.js';
 import { experimentSchema, readExperimentFile } from '../../simulations/experiments/experiment-file.js';
 import { planTrials } from '../../simulations/experiments/plan.js';
+import { checkReplacedSettings } from '../../simulations/experiments/replaced-settings.js';
 import { runTrials } from '../../simulations/experiments/run-trials.js';
 import { summarizeExperiment } from '../../simulations/experiments/summarize.js';
 import { scratch } from '../support/files.js';
@@ -47,6 +48,46 @@ compare: [[fedprox, fedavg]]`;
   expect(trials).toHaveLength(6);
   expect(trials[5].cell).toBe('train.epochs=3');
   expect(trials[5].run.job).toMatchObject({ method: { name: 'fedprox', mu: 1 }, train: { batchSize: 4, epochs: 3 } });
+});
+
+test("by default each point of the first arm's grid is compared with the other arms", async () => {
+  expect((await read('arms: { a: { grid: { rounds: [1, 2] } }, b: {} }')).comparisons).toEqual([
+    ['a, rounds=1', 'b'],
+    ['a, rounds=2', 'b'],
+  ]);
+  expect((await read('arms: { a: { grid: { rounds: [1, 2] } } }')).comparisons).toEqual([
+    ['a, rounds=1', 'a, rounds=2'],
+  ]);
+  expect((await read('grid: { rounds: [1, 2] }')).comparisons).toEqual([['rounds=1', 'rounds=2']]);
+});
+
+test("a grid's keys may come in any order", async () => {
+  const [{ run }] = await plan('seeds: [1]\ngrid: { method.mu: [0.5], method: [fedprox] }');
+  expect(run.job.method).toEqual({ name: 'fedprox', mu: 0.5 });
+});
+
+const OWN_JOB = 'job: { data: { path: a.csv, label: y }, train: { epochs: 3, optimizer: { name: adam, lr: 1 } } }\n';
+
+test.each([
+  [`${OWN_JOB}arms: { a: { train: { batchSize: 4 } } }`, 'drops train.epochs, train.optimizer.'],
+  [`${OWN_JOB}arms: { a: { train: { epochs: 1, optimizer: adam } } }`, 'drops train.optimizer.lr.'],
+  [`${OWN_JOB}arms: { a: { data: { path: b.csv } } }`, 'drops data.label.'],
+  ['cells: { c: { method.mu: 1 } }\narms: { a: { method: fedprox } }', 'drops method.mu.'],
+  ['arms: { a: { train: { epochs: 1 } } }', 'drops train.batchSize, train.optimizer.'],
+])('%j warns that it %s', async (text, message) => {
+  const warnings = checkReplacedSettings(await read(text));
+  expect(warnings).toEqual([expect.stringContaining(message)]);
+  expect(warnings[0]).toMatch(/^In "a", /);
+});
+
+test('dotted keys, another choice and a null drop nothing by surprise', async () => {
+  const arms = 'arms: { a: { train.epochs: 1 }, b: { train.optimizer: sgd }, c: { train: null } }';
+  expect(checkReplacedSettings(await read(OWN_JOB + arms))).toEqual([]);
+});
+
+test("a cell that drops the job's data is refused, and does not run on the default job's", async () => {
+  const experiment = await read(`${OWN_JOB}cells: { skewed: {}, iid: { data: { partition: iid } } }`);
+  expect(() => checkReplacedSettings(experiment)).toThrow(/in "iid, all": "data" is replaced .* drops data\.path/);
 });
 
 test('a path is relative to the file that names it, a null takes a key out, and --set wins', async () => {
@@ -108,6 +149,9 @@ test.each([
   ['grid: { seed: [1, 2] }', 'grid.seed: list seeds under "seeds"'],
   ['arms:\n  a: { seed: 1 }', 'line 2: arms.a.seed: list seeds under "seeds"'],
   ['grid: { rounds: [1] }\narms: { a: { rounds: 2 } }', 'arms.a: it sets rounds, and so does "grid"'],
+  ['grid: { rounds: [1] }\ncells: { a: { rounds: 2 } }', 'cells.a: it sets rounds, and so does "grid"'],
+  ['arms: [a, b]', 'arms: it must be a set of keys'],
+  ['arms: { a: {}, b: {} }\ncompare: [a, b]', 'a pair of arms, as in compare: [[a, b]]'],
   [
     'arms: { a: {}, b: { train.epoch: 2 } }',
     'in the job of "b, seed 1": train.epoch: unknown key. Did you mean "epochs"?',
