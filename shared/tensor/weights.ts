@@ -10,6 +10,9 @@ const addScaledTensors = (a: Tensors, b: Tensors, factor: number): Tensors =>
 
 export const add = (a: Tensors, b: Tensors): Tensors => addScaledTensors(a, b, 1);
 
+/** As Covey and PyTorch, Keras, and Flax name it. */
+const RUNNING_VARIANCE_NAME = /running_var$|moving_variance(:0)?$|(^|[./])batch_stats[./](.*[./])?var$/;
+
 /**
  * Adds an update to a model. A running variance keeps its old value if noise in the update would make it zero or
  * negative.
@@ -17,7 +20,7 @@ export const add = (a: Tensors, b: Tensors): Tensors => addScaledTensors(a, b, 1
 export const applyDelta = (weights: Tensors, delta: Tensors): Tensors => ({
   ...add(weights, delta),
   ...zipWith(
-    pickBy(weights, (_, name) => name.endsWith('running_var')),
+    pickBy(weights, (_, name) => RUNNING_VARIANCE_NAME.test(name)),
     delta,
     (x, y) => (x + y > 0 ? x + y : x),
   ),

@@ -56,6 +56,16 @@ test('the first site by name gives the weights, and changes and metrics are aver
     expect(use).toThrow('is an external model');
 });
 
+test("a running variance stays positive under each framework's name for it", async () => {
+  const variances = ['bn.running_var', 'bn/moving_variance:0', 'batch_stats/bn/var'];
+  const model = Object.fromEntries([...variances, 'params/var'].map((name) => [name, float32([1])]));
+  const server = await serveExternal({ clients: { count: 1 } });
+  await runExternalSite(server, 'a', { model, step: -3 });
+  const values = toValues((await server.finished).model);
+  expect(variances.map((name) => values[name])).toEqual([[1], [1], [1]]);
+  expect(values['params/var']).toEqual([-2]);
+});
+
 test("a resumed run keeps its model and the server's momentum, which leaves statistics and counters alone", async () => {
   const job = { method: { name: 'fedavgm', momentum: 0.5 }, clients: { count: 1 } };
   const first = await serveExternal(job);
