@@ -30,12 +30,28 @@ def _name_training_metric(name: str) -> str:
     return name if name.lower().startswith("train") else f"train{name[:1].upper()}{name[1:]}"
 
 
+def _to_number(value: Any) -> Any:
+    """The number in a tensor of no dimensions. Anything else stays as it is."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
 def _warn_of_unsent(name: str, reason: str) -> None:
     warnings.warn(f'The metric "{name}" is not sent: {reason}.', stacklevel=2)
 
 
+def _check_result(result: Trained | Evaluated) -> None:
+    """Flower's order is the loss and then the rows, so the two are easily swapped."""
+    kind = type(result).__name__
+    rows = _to_number(result.rows)
+    if not (isinstance(rows, numbers.Real) and rows >= 0 and float(rows).is_integer()):
+        raise CoveyError(f"{kind}.rows must be a whole number of examples, and it is {result.rows!r}.")
+    if not isinstance(result.metrics, Mapping):
+        raise CoveyError(f"{kind}.metrics must be a dict of numbers, and it is {result.metrics!r}.")
+
+
 def _collect_means(result: Trained | Evaluated, rename: Callable[[str], str] = str) -> Means:
     """The loss and the metrics that can be averaged. Each of the others gets a warning."""
+    _check_result(result)
     values = dict(result.metrics)
     if result.loss is not None:
         if "loss" in values and values["loss"] != result.loss:
@@ -44,7 +60,7 @@ def _collect_means(result: Trained | Evaluated, rename: Callable[[str], str] = s
     means = {}
     for key, value in values.items():
         name = rename(str(key))
-        number = value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+        number = _to_number(value)
         if not isinstance(number, numbers.Real) or not math.isfinite(number):
             _warn_of_unsent(name, "it is not a finite number")
         elif not METRIC_NAME.fullmatch(name):

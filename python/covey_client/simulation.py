@@ -55,6 +55,7 @@ class _Sites:
             site(address, state=self._out / "clients" / name, name=name, stop=self._stop)
         except BaseException as error:
             self.errors.append(error)
+            self._stop.set()
             self._on_failure()
 
 
@@ -87,7 +88,7 @@ def _run_command(arguments: list[str], sites: Sequence[Callable[..., object]], o
             for line in process.stderr or ():
                 if listening := _LISTENING.match(line):
                     running_sites.start(listening[1])
-                elif not line.startswith(_OPERATOR_HINTS):
+                elif not (running_sites.errors or line.startswith(_OPERATOR_HINTS)):
                     # A message's further lines are indented.
                     messages = [*messages, line] if line.startswith("  ") else [line]
                     sys.stderr.write(line)

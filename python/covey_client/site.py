@@ -44,8 +44,8 @@ def _make_printable(record: logging.LogRecord) -> bool:
     return True
 
 
+# It has no handler, so Python prints its warnings where the program has not set up logging.
 log = logging.getLogger("covey_client")
-log.addHandler(logging.NullHandler())
 log.addFilter(_make_printable)
 
 _HEARTBEAT_TIMEOUT_INTERVALS = 4
@@ -232,7 +232,7 @@ def _stay_connected(
                 raise
             if isinstance(error, ProxyCredentialsError) and not ever_reached:
                 raise CoveyError(f"Cannot reach the server: {error}.") from None
-            if failures == 0:
+            if failures == 0 and not stop.is_set():
                 log.warning("No connection: %s. Trying again until there is one.", error)
             failures += 1
             endpoint = endpoint.with_next_address()

@@ -91,6 +91,20 @@ def test_the_metrics_of_training_go_with_the_scores_and_each_that_cannot_gets_a_
     }
 
 
+@pytest.mark.parametrize(
+    ("result", "problem"),
+    [
+        (Evaluated(0.53, 100), "rows must be a whole number of examples, and it is 0.53"),
+        (Evaluated({"f1": 1}, 0.5), "rows must be"),
+        (Evaluated(-1), "rows must be"),
+        (Evaluated(4, 0.5, 0.9), "metrics must be a dict"),
+    ],
+)
+def test_a_result_with_its_fields_mixed_up_is_explained(result, problem):
+    with pytest.raises(CoveyError, match=problem):
+        ask(ExternalLearner(WEIGHTS, None, lambda _: result), "evaluate")
+
+
 def test_a_secure_sum_has_exactly_the_declared_metrics():
     learner = ExternalLearner(WEIGHTS, None, lambda _: Evaluated(4, 3.0, {"auc": 0.5, "recall": 1}))
     with pytest.warns(UserWarning, match='"recall" is not sent: the job does not list it in model.metrics'):
