@@ -52,8 +52,8 @@ test('the first site by name gives the weights, and changes and metrics are aver
   expect(toValues(decodeSafetensors(readFileSync(modelPath)).tensors)).toEqual(toValues(model));
 
   const adapter = await loadSavedModelAdapter(server.out);
-  for (const use of [() => adapter.exportOnnx(server.out), () => adapter.predict(undefined, server.out, {})])
-    expect(use).toThrow('is an external model');
+  await expect(adapter.exportOnnx(server.out)).rejects.toThrow('is an external model');
+  await expect(adapter.predict(undefined, server.out, {})).rejects.toThrow('is an external model');
 });
 
 test("a running variance stays positive under each framework's name for it", async () => {

@@ -30,6 +30,7 @@ test('the GRU example learns, and commands that need to know its model say so', 
   const [, out] = /The model is in (.*)\./.exec(stdout);
   for (const [args, message] of [
     [['export', out], 'load_state_dict'],
+    [['predict', out, '--data', 'rows.csv', '--backend', 'cpu'], 'load_state_dict'],
     [['simulate', example('job.yaml')], 'covey_client.simulate(job, sites=...)'],
   ]) {
     const { status, stderr } = await covey(args, { cwd });

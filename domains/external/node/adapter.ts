@@ -23,7 +23,7 @@ async function readStart({ model, privacy }: Job) {
     );
 }
 
-function refuseSavedModel(path: string): never {
+async function refuseSavedModel(path: string): Promise<never> {
   throw inputError(
     `${path} is an external model, which only its sites' code can run. Its weights are plain safetensors: in PyTorch, use model.load_state_dict(safetensors.torch.load_file(FILE)).`,
   );
