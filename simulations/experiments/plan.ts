@@ -1,5 +1,7 @@
 // Turns each trial into a job that is ready to run. Every job is checked before the first one starts.
 import { dirname, join, resolve } from 'node:path';
+import { refuseToRun } from '../../domains/external/refusal.js';
+import { isExternalModel } from '../../domains/job-models.js';
 import type { Metrics } from '../../federation/contract.js';
 import { DEFAULT_JOB } from '../../jobs/default-job.js';
 import { applyOverrides, needsEmbeddedData, resolvePaths, setIn } from '../../jobs/node/job-file.js';
@@ -106,6 +108,7 @@ export async function planTrials(experiment: Experiment, options: PlanOptions): 
     const written = applyOverrides(located, assignments);
     const { filledJob, prerequisites } = fillPlaceholders({ job: written, dataset }, starts);
     const { job } = await resolveWrittenJob(written, [...loadedUserPlugins, ...(await loadPlugins(ownPlugins))]);
+    if (isExternalModel(job.model)) refuseToRun();
     const dependencies = [...prerequisites.map(({ name }) => name), ...(backend === 'cpu' ? [] : [backend])];
     const name = await nameRun({ job, dataset: dataset?.name, dependencies });
     return {

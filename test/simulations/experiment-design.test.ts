@@ -150,6 +150,7 @@ test.each([
   ['arms:\n  a: { seed: 1 }', 'line 2: arms.a.seed: list seeds under "seeds"'],
   ['grid: { rounds: [1] }\narms: { a: { rounds: 2 } }', 'arms.a: it sets rounds, and so does "grid"'],
   ['grid: { rounds: [1] }\ncells: { a: { rounds: 2 } }', 'cells.a: it sets rounds, and so does "grid"'],
+  ['job: { model: external }', 'covey_client.simulate(job, sites=...)'],
   ['arms: [a, b]', 'arms: it must be a set of keys'],
   ['arms: { a: {}, b: {} }\ncompare: [a, b]', 'a pair of arms, as in compare: [[a, b]]'],
   [
