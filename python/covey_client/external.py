@@ -43,7 +43,7 @@ def _check_result(result: Trained | Evaluated) -> None:
     """Flower's order is the loss and then the rows, so the two are easily swapped."""
     kind = type(result).__name__
     rows = _to_number(result.rows)
-    if not (isinstance(rows, numbers.Real) and rows >= 0 and float(rows).is_integer()):
+    if not (isinstance(rows, numbers.Real) and float(rows) >= 0 and float(rows).is_integer()):
         raise CoveyError(f"{kind}.rows must be a whole number of examples, and it is {result.rows!r}.")
     if not isinstance(result.metrics, Mapping):
         raise CoveyError(f"{kind}.metrics must be a dict of numbers, and it is {result.metrics!r}.")
