@@ -65,7 +65,7 @@ export class TrackerFeed {
         this.#session = undefined;
         if (this.#outcome)
           return this.options.warn(
-            `Gave up on ${description}: ${getErrorMessage(error)}. Once it works, repeat the command to send the rest.`,
+            `Gave up on ${description}: ${getErrorMessage(error)}. Every round is in metrics.jsonl. Unless the job was submitted to a queue, repeating the command sends the rest.`,
           );
         this.#reportFailure(error);
         await this.#waitToRetry(retryMs);
