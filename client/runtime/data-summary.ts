@@ -1,5 +1,6 @@
 import { findAbsentNames } from '../../datasets/layouts.js';
 import type { ClientStatistics, ColumnStatistics } from '../../datasets/statistics.js';
+import { isUnnamedColumn } from '../../datasets/tables/column-roles.js';
 import type { DataSummary, ReportedColumn } from '../sdk/types.js';
 
 function summarizeColumn(name: string, { numbers, strings, values }: ColumnStatistics): ReportedColumn {
@@ -8,9 +9,10 @@ function summarizeColumn(name: string, { numbers, strings, values }: ColumnStati
 
 /** Every name and value in what a client tells the server on joining. */
 export function summarizeDescription({ label, columns = [], header, statistics }: ClientStatistics): DataSummary {
+  const names = header?.filter((name) => !isUnnamedColumn(name));
   return {
     label: { ...summarizeColumn(label ?? '', statistics.labels), wordCount: false },
     columns: columns.map((name, i) => summarizeColumn(name, statistics.columns[i])),
-    otherColumns: findAbsentNames(header?.filter(Boolean), [...columns, label ?? '']),
+    otherColumns: findAbsentNames(names, [...columns, label ?? '']),
   };
 }

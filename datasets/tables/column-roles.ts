@@ -13,6 +13,8 @@ const UNNAMED_COLUMN = /^(|unnamed: \d+|__index_level_\d+__)$/;
 /** What stands for the name of a column that has none, or whose name is not to be sent. */
 export const unnamedColumn = (position: number) => `Unnamed: ${position}`;
 
+export const isUnnamedColumn = (name: string) => UNNAMED_COLUMN.test(name.toLowerCase());
+
 /** A feature has no position if the file lacks it. */
 export interface FeatureColumn {
   readonly name: string;

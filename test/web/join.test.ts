@@ -77,7 +77,19 @@ test('the summary for consent has every name and value that the description has'
   expect(listStrings(summary)).not.toContain('Bodø');
 });
 
+test('the summary for consent does not list a column whose name stays on the device', () => {
+  const options = { label: 'ill', features: [{ name: 'age', type: 'number' }] };
+  const train = tableOf(['nurse,age,ill', ...range(20).map((i) => `n${i},${i},${i % 2}`)].join('\n'), options);
+  const description = computeStatistics({ train }, createReadOptions(options));
+  expect(description.header).toEqual(['Unnamed: 0', 'age', 'ill']);
+  expect(summarizeDescription(description).otherColumns).toEqual([]);
+});
+
 test.each([
+  ['It is not text. Save it as CSV in UTF-8, or set data.encoding.', 'It is not text. Save it as CSV in UTF-8.'],
+  ['Correct it, add it to data.missingValues, or make the column a category in data.types.', 'Correct it.'],
+  ['It has a gap. If it is 0, or if it is 9, add it to data.missingValues.', 'It has a gap.'],
+  ['It has 2 sheets. Name one in data.sheet.', 'It has 2 sheets. Save a copy with only the one that holds your data.'],
   [
     'data.label.csv: column "data.task" has 15 different values, too many for classes. Set data.label to the column to predict.',
     'data.label.csv: column "data.task" has 15 different values, too many for classes.',
