@@ -16,9 +16,27 @@ interface TableProps {
 export const numberColumn = (label: string): Column => ({ label, kind: 'number' });
 export const nameColumn = (label: string): Column => ({ label, kind: 'name' });
 
+/** As the `min-width` of `.name` in style.css. */
+const NAME_WIDTH = 16;
+
+const isShortText = (cell: ComponentChildren) => typeof cell === 'string' && cell.length < NAME_WIDTH;
+
+/** Short names need no room to wrap in, which on a phone would push the numbers out of view. */
+function resolveColumn(column: Column, cells: readonly ComponentChildren[]) {
+  if (typeof column === 'string') return { label: column, kind: undefined };
+  return column.kind === 'name' && [column.label, ...cells].every(isShortText)
+    ? { ...column, kind: 'name short' }
+    : column;
+}
+
 /** A table that scrolls inside its own box when it is too wide or too long. */
 export function Table({ label, columns, rows, rowKeys }: TableProps) {
-  const heads = columns.map((column) => (typeof column === 'string' ? { label: column, kind: undefined } : column));
+  const heads = columns.map((column, index) =>
+    resolveColumn(
+      column,
+      rows.map((row) => row[index]),
+    ),
+  );
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard can scroll a box only if the box takes the focus.
     <section class="table" aria-label={label} tabIndex={0}>

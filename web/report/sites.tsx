@@ -126,9 +126,13 @@ function SiteTable({ columns, rows }: { columns: readonly SiteColumn[]; rows: re
     .toSorted((a, b) => wasIdle(a) - wasIdle(b))
     .slice(0, MAX_ROWS)
     .map((row) => [
-      <>
-        {row.site.name} {row.site.isRevoked && <StatusPill state="revoked" />}
-      </>,
+      row.site.isRevoked ? (
+        <>
+          {row.site.name} <StatusPill state="revoked" />
+        </>
+      ) : (
+        row.site.name
+      ),
       ...columns.map(({ getValue, format }) => {
         const value = getValue(row);
         return value === undefined ? '–' : format(value, row);
