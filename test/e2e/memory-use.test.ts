@@ -88,5 +88,6 @@ test("for a mean, the server's memory is the same with 10 clients and 1,000", as
     expect(done.metrics.mean).toBe(1);
     return done.metrics.peakKib;
   };
-  expect((await peakWith(1000)) / (await peakWith(10))).toBeLessThan(1.2);
+  // Holding the replies would triple the peak of 200 MB. The timing of garbage collection moves it by up to a quarter.
+  expect((await peakWith(1000)) / (await peakWith(10))).toBeLessThan(1.5);
 });
