@@ -14,11 +14,11 @@ import type { YamlMapping } from '../../shared/yaml.js';
 import { experimentSchema, readExperimentFile } from '../../simulations/experiments/experiment-file.js';
 import { readOrCompute } from '../../simulations/experiments/json-cache.js';
 import {
-  type Measurement,
   mergeJob,
   mergeSettings,
   type PlannedRun,
   substituteFolders,
+  type TrialMeasurement,
   type TrialSetup,
 } from '../../simulations/experiments/plan.js';
 import { type Probe, probeSchema, runProbe } from './probes.js';
@@ -43,7 +43,7 @@ export function parseTrialSettings(settings: readonly YamlMapping[]) {
   };
 }
 
-async function runCachedProbe({ job, folder, dataset }: PlannedRun, probe: Probe): Promise<Measurement> {
+async function runCachedProbe({ job, folder, dataset }: PlannedRun, probe: Probe): Promise<TrialMeasurement> {
   const cachePath = join(folder, `probe-${sha256Sync(JSON.stringify(probe)).slice(0, 8)}.json`);
   const probeWithFolders = substituteFolders(probe, () => resolve(dataset?.path ?? ''));
   const values: Record<string, number | readonly number[]> = await readOrCompute(cachePath, () =>

@@ -16,7 +16,7 @@ import type { Experiment } from './experiment-file.js';
 import { createRunNamer } from './run-names.js';
 
 /** What is measured of a trial beside its run's own metrics. */
-export interface Measurement {
+export interface TrialMeasurement {
   readonly metrics: Metrics;
   /** By metric, its value on each test problem. */
   readonly problemScores?: Readonly<Record<string, readonly number[]>>;
@@ -33,7 +33,7 @@ export interface TrialSetup {
   readonly leakage?: boolean;
   /** Whether the job only describes what to measure. */
   readonly skipsTraining?: boolean;
-  measure?(run: PlannedRun): Promise<Measurement>;
+  measure?(run: PlannedRun): Promise<TrialMeasurement>;
 }
 
 export interface PlanOptions {

@@ -6,7 +6,7 @@ import { range } from '../../shared/math.js';
 import { type SimulateOptions, simulate } from '../simulate.js';
 import type { TrialKey } from './design.js';
 import { readOrCompute } from './json-cache.js';
-import type { Measurement, PlannedRun, PlannedTrial } from './plan.js';
+import type { PlannedRun, PlannedTrial, TrialMeasurement } from './plan.js';
 
 const OUTCOME_FORMAT = 1;
 
@@ -15,7 +15,7 @@ interface RunOutcome {
   readonly history: readonly { readonly round: number; readonly metrics: Metrics }[];
 }
 
-export interface TrialResult extends TrialKey, RunOutcome, Measurement {
+export interface TrialResult extends TrialKey, RunOutcome, TrialMeasurement {
   readonly folder: string;
   /** A trial that has failed has no metrics. */
   readonly failure?: PackedError;

@@ -1,7 +1,7 @@
 import { Notice } from '../components/notice.js';
-import type { Connection } from './connection.js';
+import type { ConnectionStatus } from './connection.js';
 
-export function ConnectionNotice({ connection: { state, lastHeardAt } }: { readonly connection: Connection }) {
+export function ConnectionNotice({ connection: { state, lastHeardAt } }: { readonly connection: ConnectionStatus }) {
   const time = lastHeardAt?.toLocaleTimeString();
   const staleness = time ? `This page shows how things stood at ${time}, and keeps trying.` : 'This page keeps trying.';
   switch (state) {

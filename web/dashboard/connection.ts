@@ -8,7 +8,7 @@ const MAX_SILENCE_MS = 5000;
 const RECONNECT_MS = 30_000;
 const RETRY_MS = 1000;
 
-export interface Connection {
+export interface ConnectionStatus {
   /** A `silent` server takes connections and sends nothing. A `stopped` one said that it was shutting down. */
   readonly state: 'connecting' | 'live' | 'silent' | 'unreachable' | 'stopped' | 'unauthorized';
   readonly lastHeardAt?: Date;
@@ -17,7 +17,7 @@ export interface Connection {
 interface Listeners {
   onOverview(overview: DashboardOverview): void;
   /** Called at every sign of life too. */
-  onConnection(connection: Connection): void;
+  onConnection(connection: ConnectionStatus): void;
 }
 
 /** Yields each server-sent event. `EventSource` would do this, but cannot send a token. */
@@ -53,14 +53,14 @@ async function* readOverviews(response: Response): AsyncGenerator<DashboardOverv
 
 /** Follows the server until `signal` aborts or the token is refused. It connects again whenever the server has gone. */
 export async function followServer(
-  request: { readonly token: string; readonly connection: Connection; getQuery(): URLSearchParams },
+  request: { readonly token: string; readonly connection: ConnectionStatus; getQuery(): URLSearchParams },
   { onOverview, onConnection }: Listeners,
   signal: AbortSignal,
 ): Promise<void> {
   let { connection } = request;
   let silenceTimers: ReturnType<typeof setTimeout>[] = [];
 
-  function setState(state: Connection['state'], lastHeardAt = connection.lastHeardAt): void {
+  function setState(state: ConnectionStatus['state'], lastHeardAt = connection.lastHeardAt): void {
     connection = { state, lastHeardAt };
     if (!signal.aborted) onConnection(connection);
   }

@@ -1,30 +1,30 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { DashboardOverview } from '../../federation/dashboard.js';
-import { type Connection, followServer } from './connection.js';
+import { type ConnectionStatus, followServer } from './connection.js';
 
 /** The jobs that the reader has chosen. */
-export interface Selection {
+export interface JobSelection {
   readonly job?: string;
   readonly compare?: string;
 }
 
-function readSelection(): Selection {
+function readSelection(): JobSelection {
   const query = new URLSearchParams(location.search);
   return { job: query.get('job') ?? undefined, compare: query.get('compare') ?? undefined };
 }
 
-const toQuery = ({ job, compare }: Selection) =>
+const toQuery = ({ job, compare }: JobSelection) =>
   new URLSearchParams({ ...(job && { job }), ...(compare && { compare }) });
 
 /** The selection lives in the address, so that a reload keeps it and the Back button undoes it. */
-export function useSelection(): [Selection, (selection: Selection) => void] {
+export function useSelection(): [JobSelection, (selection: JobSelection) => void] {
   const [selection, setSelection] = useState(readSelection);
   useEffect(() => {
     const listening = new AbortController();
     addEventListener('popstate', () => setSelection(readSelection()), listening);
     return () => listening.abort();
   }, []);
-  function select(chosen: Selection): void {
+  function select(chosen: JobSelection): void {
     history.pushState(null, '', `?${toQuery(chosen)}`);
     setSelection(chosen);
   }
@@ -32,9 +32,9 @@ export function useSelection(): [Selection, (selection: Selection) => void] {
 }
 
 /** The latest overview stays when the connection is lost. */
-export function useOverview(token: string, selection: Selection) {
-  const [received, setReceived] = useState<{ overview?: DashboardOverview; selection?: Selection }>({});
-  const [connection, setConnection] = useState<Connection>({ state: 'connecting' });
+export function useOverview(token: string, selection: JobSelection) {
+  const [received, setReceived] = useState<{ overview?: DashboardOverview; selection?: JobSelection }>({});
+  const [connection, setConnection] = useState<ConnectionStatus>({ state: 'connecting' });
   useEffect(() => {
     const following = new AbortController();
     let shownJob = selection.job;

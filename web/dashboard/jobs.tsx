@@ -4,18 +4,18 @@ import { formatRoundOutOf } from '../../federation/schedule.js';
 import { Card } from '../components/card.js';
 import { Notice } from '../components/notice.js';
 import { nameColumn, numberColumn, Table } from '../components/table.js';
-import type { Selection } from './hooks.js';
+import type { JobSelection } from './hooks.js';
 import { describeJobState, JobState } from './job-state.js';
 
 export interface JobChoiceProps {
   readonly jobs: readonly JobSummary[];
-  readonly selection: Selection;
+  readonly selection: JobSelection;
   readonly isStale: boolean;
-  onSelect(selection: Selection): void;
+  onSelect(selection: JobSelection): void;
 }
 
 /** Opening the job that is being compared swaps the two. */
-const withJob = ({ job, compare }: Selection, name: string): Selection => ({
+const withJob = ({ job, compare }: JobSelection, name: string): JobSelection => ({
   job: name,
   compare: compare === name ? job : compare,
 });

@@ -3,7 +3,7 @@ import { formatRoundOutOf } from '../../federation/schedule.js';
 import { Notice } from '../components/notice.js';
 import { mountPage, Page } from '../components/page.js';
 import { ConnectionNotice } from './connection-notice.js';
-import { type Selection, useOverview, useSelection } from './hooks.js';
+import { type JobSelection, useOverview, useSelection } from './hooks.js';
 import { JOB_HEADING_ID } from './job-heading.js';
 import { JobPanels } from './job-panels.js';
 import { describeJobState } from './job-state.js';
@@ -47,7 +47,7 @@ function Dashboard({ token }: { readonly token: string }) {
   const unknownJob = [chosen.job, chosen.compare].find((name) => name && !jobs.some((job) => job.name === name));
 
   /** For a button that is far from the top of the page, or that goes away once it is pressed. */
-  function selectAndShow(selected: Selection): void {
+  function selectAndShow(selected: JobSelection): void {
     select(selected);
     document.getElementById(JOB_HEADING_ID)?.focus({ preventScroll: true });
     scrollTo(0, 0);

@@ -2,7 +2,7 @@ import type { Metrics, RoundTables } from '../../federation/contract.js';
 import { total } from '../../shared/math.js';
 
 /** The score of a rule that needs no training, on the same test rows as the model's. */
-export interface Reference {
+export interface ReferenceScore {
   readonly label: string;
   readonly value: number;
 }
@@ -17,7 +17,7 @@ const RULE_LABELS = {
   frozen: 'the frozen encoder',
 };
 
-export function listReferences(metric: string, metrics: Metrics, { confusion }: RoundTables = {}): Reference[] {
+export function listReferences(metric: string, metrics: Metrics, { confusion }: RoundTables = {}): ReferenceScore[] {
   const references = Object.entries(RULE_LABELS).map(([prefix, label]) => ({
     label,
     value: metrics[prefix + metric[0].toUpperCase() + metric.slice(1)],
